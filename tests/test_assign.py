@@ -1,5 +1,6 @@
 """`add2sort assign`, private exercises, and the Gradescope autograder."""
 
+import importlib.metadata
 import json
 import os
 import shutil
@@ -46,6 +47,18 @@ def test_a_lesson_is_assigned_and_an_edited_copy_is_kept(tmp_path):
     assert assign("1", tmp_path) == 0
     assert (tmp_path / names[0]).read_text() == "edited"
     assert (tmp_path / "01_vector_add-2.ipynb").read_text() == expected
+
+
+def test_an_autograder_is_packed_where_cuda_comes_from_a_system_toolkit(tmp_path, monkeypatch):
+    version = importlib.metadata.version
+    monkeypatch.setattr(
+        importlib.metadata, "version", lambda name: version(name.replace("nvidia-", "absent-"))
+    )
+    assert assign("9", tmp_path) == 0
+    with zipfile.ZipFile(tmp_path / "09_cuda_cpp_autograder.zip") as archive:
+        wanted = archive.read("requirements.txt").decode().split()
+    assert f"triton=={version('triton')}" in wanted
+    assert "cuda-toolkit[nvrtc,cudart,cccl,crt]==13.0.*" in wanted
 
 
 def test_students_are_told_which_exercises_count(tmp_path, capsys):

@@ -13,7 +13,7 @@ from helpers.exercises import Answer, Budget, Wrong, check_cuda, exercise, fresh
 from helpers.exercises.cuda_checks import compiled
 from helpers.exercises.feedback import adding
 from helpers.exercises.kernel_checks import RNG, Case
-from helpers.kernels.sort_parts import PARTS, Settings, constants, sample_sort
+from helpers.kernels.sort_parts import PARTS, Settings, constants, sample_sort, to_keys
 from helpers.poison import is_poison
 from helpers.tracing import Trace
 
@@ -69,11 +69,6 @@ def _random_ints(n: int, low: int, high: int) -> Tensor:
     return fresh(n, low=low, high=high, dtype=torch.int32)
 
 
-def _to_keys(x: Tensor) -> Tensor:
-    bits = x.view(torch.int32)
-    return torch.where(bits < 0, bits ^ INT_MAX, bits) - 0x7FFFFF
-
-
 def _first(wrong: Tensor) -> int | None:
     return int(wrong.nonzero()[0]) if wrong.any() else None
 
@@ -104,7 +99,7 @@ def _grouped_by_bin(out: Tensor, case: Case) -> Mismatch | None:
     ends, grouped = out[: SMALL.bins], out[SMALL.bins :]
     shown = f"grouped  {compare.excerpt(grouped)}"
     if not torch.equal(grouped.sort().values, keys.sort().values):
-        raw = torch.equal(_to_keys(grouped).sort().values, keys.sort().values)
+        raw = torch.equal(to_keys(grouped).sort().values, keys.sort().values)
         why = "the floats' bits, and has to hold keys" if raw else "other keys than came in"
         return Mismatch(f"`grouped` holds {why}.", None, shown)
     bins = (grouped.long() - low) >> shift
@@ -300,7 +295,7 @@ def SPLITTER(answer: Answer) -> str:
 def _level(sizes: list[int], fanout: int, blocks: int) -> Case:
     """Floats in segments of these sizes, their starts and splitters, the fanout, and gridDim.x."""
     x = torch.cat([fresh(n, low=-30 + 7 * s, high=30 + 9 * s) for s, n in enumerate(sizes)])
-    splitters = _to_keys(fresh(len(sizes), fanout, low=-30, high=50).sort().values)
+    splitters = to_keys(fresh(len(sizes), fanout, low=-30, high=50).sort().values)
     splitters[:, -1] = INT_MAX
     return x, _ints(0, *itertools.accumulate(sizes)), splitters.flatten(), fanout, blocks
 
@@ -325,7 +320,7 @@ def _levels() -> list[Case]:
 def _buckets(x: Tensor, starts: Tensor, splitters: Tensor, fanout: int) -> Tensor:
     """The bucket of the float at each place, numbered over all segments."""
     segment = torch.searchsorted(starts, torch.arange(len(x)), right=True) - 1
-    return segment * fanout + (splitters.view(-1, fanout)[segment] < _to_keys(x)[:, None]).sum(1)
+    return segment * fanout + (splitters.view(-1, fanout)[segment] < to_keys(x)[:, None]).sum(1)
 
 
 def _sizes(x: Tensor, starts: Tensor, splitters: Tensor, fanout: int, blocks: int = 0) -> Tensor:
@@ -496,7 +491,7 @@ def _last_level(buckets: list[tuple[int, float, float]], fanout: int) -> Case:
         for n, low, high in buckets
     ]
     pieces = [p.nan_to_num(low, neginf=low) for p, (_, low, _) in zip(pieces, buckets, strict=True)]
-    splitters = _to_keys(torch.tensor([float(high) for _, _, high in buckets]))
+    splitters = to_keys(torch.tensor([float(high) for _, _, high in buckets]))
     for b, (_, low, high) in enumerate(buckets):
         if low == high and b % fanout:
             splitters[b - 1] = splitters[b] - 1

@@ -14,19 +14,19 @@ from helpers.classroom.schemes import Scheme
 
 _SCRIPTS = Path(__file__).with_name("scripts")
 _SCHEME = "assignment/scheme.json"
-# What the checks, and the first cells of the lessons, import. It needs no Jupyter and no nvcc:
-# C++ is compiled by NVRTC, with the headers of the last three.
+# What the checks, and the first cells of the lessons, import. It needs no Jupyter.
 _NEEDED = """torch triton numpy matplotlib cloudpickle filelock pydantic tqdm tabulate ipython
-ipywidgets jupytext nbformat psutil setuptools cuda-bindings cuda-pathfinder nvidia-cuda-nvrtc
-nvidia-cuda-runtime nvidia-cuda-cccl nvidia-cuda-crt"""
+ipywidgets jupytext nbformat psutil setuptools cuda-pathfinder"""
+# NVRTC and its headers. This machine may have them from a system toolkit, and not as packages.
+_COMPILER = ("cuda-bindings==13.*", "cuda-toolkit[nvrtc,cudart,cccl,crt]==13.0.*")
 
 
 def archive(assignment: Assignment) -> bytes:
     # The versions installed here, so that Gradescope marks as this machine does.
-    pins = [f"{n}=={importlib.metadata.version(n).partition('+')[0]}\n" for n in _NEEDED.split()]
+    pins = [f"{n}=={importlib.metadata.version(n).partition('+')[0]}" for n in _NEEDED.split()]
     files = {
         **{script.name: script.read_bytes() for script in _SCRIPTS.iterdir()},
-        "requirements.txt": "".join(pins).encode(),
+        "requirements.txt": "\n".join([*pins, *_COMPILER, ""]).encode(),
         "python-version": "{}.{}\n".format(*sys.version_info).encode(),
         f"assignment/{assignment.source.name}": assignment.source.read_bytes(),
         _SCHEME: json.dumps(asdict(assignment.scheme)).encode(),

@@ -14,6 +14,7 @@ from helpers.bench.timelines import Timeline
 from helpers.cuda_cpp import Kernels, cuda
 from helpers.draw import OFF, Row
 from helpers.kernels import tuned_sort
+from helpers.kernels.sort_parts import to_keys
 from helpers.kernels.tuned_sort import Version
 from helpers.show import style
 from helpers.show.display import Notice, Picture, Table
@@ -216,9 +217,7 @@ def counts(versions: Mapping[str, Version], *names: str, keys: str = "normal") -
     if keys == "rows":  # we trace only the beginning, as a tile is a small part of a large input
         everything = inputs.rows(2 * 10**6, 6252, "cpu")
     picks = everything.sort().values[len(everything) // fanout :: len(everything) // fanout]
-    bits = picks[: fanout - 1].contiguous().view(torch.int32)
-    splitters = torch.where(bits < 0, bits ^ (2**31 - 1), bits) - 0x7FFFFF
-    splitters = torch.nn.functional.pad(splitters, (0, 1), value=2**31 - 1)
+    splitters = torch.nn.functional.pad(to_keys(picks[: fanout - 1]), (0, 1), value=2**31 - 1)
     for name, version in versions.items():
         kernels = _kernels(version, names)
         if "finish" in names:

@@ -53,6 +53,12 @@ def constants(settings: Settings) -> str:
     )
 
 
+def to_keys(x: torch.Tensor) -> torch.Tensor:
+    """What the C++ `to_key` makes of each of these float32 values."""
+    bits = x.view(torch.int32)
+    return torch.where(bits < 0, bits ^ (2**31 - 1), bits) - 0x7FFFFF
+
+
 def plan(n: int, settings: Settings) -> list[int]:
     """The fanout of each level, so that a bucket of average size fills half a block."""
     buckets, levels = n / (settings.capacity / 2), 1

@@ -27,6 +27,7 @@ _CONTENDERS = {
     "GraphCache(cub_sort)": SKY,
     "GraphCache(radix_sort)": "#332288",
     "fast_sort": PINK,
+    "tuned": BLUE,
     "copy": MUTED,
 }
 # For names that belong to one figure only: from Paul Tol's colour-blind-safe "muted" set.
