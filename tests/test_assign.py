@@ -14,7 +14,7 @@ import nbformat
 import pytest
 from handing_in import EXAMPLE, cells_of, grade, hand_in, needs_sandbox, solution
 from helpers import paths
-from helpers.classroom import autograder, gradescope
+from helpers.classroom import autograder, gradescope, sandbox
 from helpers.classroom.assignments import Assignment
 from helpers.classroom.markers import Limits, Marker
 from helpers.classroom.schemes import Scheme
@@ -230,7 +230,9 @@ def test_the_autograder_runs_from_its_own_copy_of_the_package(tmp_path):
     shutil.copy(root / "source" / "run_autograder", root)
     # What setup.sh does, with this environment for the one that it would download.
     shutil.copytree(root / "source" / "package", home / "package")
-    python = hand_in(home, {"venv/bin/python": f'#!/bin/sh\nexec {sys.executable} "$@"'.encode()})
+    libraries = os.pathsep.join(map(str, sandbox._sites()))
+    script = f'#!/bin/sh\nPYTHONPATH="$PYTHONPATH:{libraries}" exec {sys.executable} "$@"'
+    python = hand_in(home, {"venv/bin/python": script.encode()})
     (python / "venv/bin/python").chmod(0o755)
     swapped = solution(EXAMPLE, "interleave").replace("](a, b, out", "](b, a, out")
     half = solution(EXAMPLE, "places").replace("141", "140")

@@ -16,6 +16,7 @@ from helpers import paths
 from helpers.classroom import sandbox
 from helpers.classroom.markers import Limits, Marker
 from helpers.course import cli
+from helpers.emulation import hardware
 from helpers.notebook.sources import find_lesson
 from helpers.notebook.written import Written
 from helpers.worker import replies
@@ -178,7 +179,7 @@ def test_a_gpu_exercise_is_marked_in_the_sandbox(tmp_path):
 @pytest.mark.gpu
 def test_other_exercises_are_marked_as_without_a_gpu(tmp_path):
     source = find_lesson("01")
-    sees_no_card = "assert helpers.DEVICE == 'cpu' and not torch.cuda.is_available()"
+    sees_no_card = f"assert torch.cuda.get_device_name() == {hardware.NAME!r}"  # only the model's
     scale = solution(source, "scale").replace(
         "    return out", f"    {sees_no_card}\n    return out"
     )
