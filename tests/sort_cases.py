@@ -40,11 +40,12 @@ def spread(rng, low, high):
     return round(math.exp(rng.uniform(math.log(low), math.log(high))))
 
 
-def thresholds(limit, capacity, rows=1):
+def thresholds(limit, capacity, rows=1, distinct=False):
     """The sizes after which the plan takes another level, or another kernel for a level."""
 
     def path(n):
-        return [(level.fanout > 64) + (level.fanout > 128) for level in plan(n, rows, capacity)]
+        levels = plan(n, rows, capacity, distinct)
+        return [(level.fanout > 64) + (level.fanout > 128) for level in levels]
 
     low = 1
     while low < limit:

@@ -59,14 +59,14 @@ def test_every_plan_is_in_range_and_its_tables_are_small(shape):
     for _ in range(2000):
         n = spread(rng, capacity + 1, sort_engine.MAX_KEYS)
         rows = rng.choice([1, spread(rng, 1, sort_engine.MAX_KEYS // n)])
-        levels, segments, offsets = sort_plans.plan(n, rows, capacity), rows, 0
+        levels, segments, offsets = sort_plans.plan(n, rows, capacity, rng.random() < 0.5), rows, 0
         for fanout, samples, tile in levels:
             assert (
                 2 <= fanout <= 256 and 16 * fanout <= samples <= capacity and 0 < tile <= capacity
             )
             offsets += (fanout + 1) * (rows * n // tile + segments)
             segments *= fanout
-        assert rows * n <= 0.61 * capacity * segments
+        assert rows * n <= 0.64 * capacity * segments
         assert 2 * offsets <= 0.5 * rows * n + 10**6  # bytes
 
 

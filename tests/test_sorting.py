@@ -166,7 +166,8 @@ def test_both_sides_of_every_threshold(dtype, rows):
     rng, like = random.Random(rows), torch.empty(0, dtype=dtype, device="cuda")
     capacities = {sort_engine.with_indices(like, n).capacity for n in (2, 10**6)}
     edges = {2**16, *(capacity // part for capacity in capacities for part in (5, 2, 1))}
-    edges |= {n for capacity in capacities for n in thresholds(1_500_000 // rows, capacity, rows)}
+    for capacity in capacities:
+        edges |= {*thresholds(1_700_000 // rows, capacity, rows, distinct=True)}
     for n in sorted(edge + step for edge in edges for step in (-1, 0, 1) if edge > 1):
         check(rng, matrix(rng, rows, n, dtype))
     for k in sorted(capacity // 3 + step for capacity in capacities for step in (0, 1)):

@@ -18,9 +18,10 @@ from helpers.show.display import printable
 
 POWERS_OF_TEN = tuple(10**power for power in range(3, 10))
 MOST_KEYS = 10**9
-# On an H100, our sorts take a second level from 1.09M keys of 64 bits, and from 1.36M of 32 bits.
-# They are at their worst on both sides of that step.
-FINE_SIZES = tuple(1000 * k for k in (100, 300, 1000, 1100, 1350, 1400, 2000, 4000, 10**4, 10**5))
+# On an H100, our sorts take a second level from 1.09M keys of 64 bits, from 1.30M keys with indices
+# and from 1.36M of 32 bits. They are at their worst on both sides of that step.
+_STEPS = (1100, 1310, 1350, 1400)
+FINE_SIZES = tuple(1000 * k for k in (100, 300, 1000, *_STEPS, 2000, 4000, 10**4, 10**5))
 SHORT_ROWS_KEYS = 2**24
 ROW_LENGTHS, ROW_COUNTS = (50_000, 128_256, 200_000), (1, 8, 64, 300)
 
@@ -130,7 +131,7 @@ def _indices(full: bool) -> Iterator[Benchmark]:
         yield Benchmark(rows, ROW_COUNTS, _stable_sorts())
     for name in ("float64", "int64", "bfloat16", "int8"):
         vector = problems.sort_with_indices(name, lambda n: (n,), getattr(torch, name))
-        yield Benchmark(vector, (1000, 10**5, 1_100_000, 1_400_000, 10**7, 10**8), _stable_sorts())
+        yield Benchmark(vector, (1000, 10**5, 1_310_000, 1_400_000, 10**7, 10**8), _stable_sorts())
     for name, dim in (("float32", 1), ("float32", 0), ("bfloat16", 1), ("int8", 1)):
 
         def shape(length: int, dim: int = dim) -> tuple[int, ...]:

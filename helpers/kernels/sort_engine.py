@@ -39,7 +39,7 @@ class Engine:
         """
         outer, n, inner = x.shape
         if levels is None:
-            levels = sort_plans.plan(n, outer, self.capacity)
+            levels = sort_plans.plan(n, outer, self.capacity, distinct=indices is not None)
         if not levels:
             resident = self.shape.blocks * self.multiprocessors
             each = sort_plans.rows_per_block(n, outer * inner, self.capacity, resident)

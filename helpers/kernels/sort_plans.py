@@ -21,16 +21,20 @@ class Selection(NamedTuple):
 
 
 @functools.lru_cache(256)
-def plan(n: int, rows: int = 1, capacity: int = CAPACITY) -> tuple[Level, ...]:
+def plan(
+    n: int, rows: int = 1, capacity: int = CAPACITY, distinct: bool = False
+) -> tuple[Level, ...]:
     """The levels for `rows` rows of `n` keys, when a block holds `capacity`.
 
     With k samples for each bucket, bucket sizes vary by about 1/√k. A bucket that overflows its
     block costs several times as much, so the fuller we want the blocks, the more we must sample.
+    Repeated keys make the sizes vary more. If the keys are `distinct`, one level can go on until
+    its overflows cost as much, on average, as a second level would.
     """
     if n <= capacity:
         return ()
     widest, blocks = min(capacity // 24, MAX_BUCKETS), n / capacity
-    if rows * blocks <= 0.52 * widest:
+    if rows * blocks <= (0.62 if distinct else 0.52) * widest:
         # Latency is all that matters here: sample little, and make enough blocks to fill a GPU.
         fanout = min(max(math.ceil(blocks / 0.39), 64 // rows), widest)
         fill = blocks / fanout
