@@ -46,7 +46,6 @@ T4 = Limits(warps=32, blocks=16, shared_bytes=65536, reserved_bytes=0, block_sha
 def become_a_t4():
     hardware.ARCH = on_model.Card.arch = 75
     hardware.MAX_SHARED_BYTES, on_model.Card.limits = T4.block_shared_bytes, T4
-    torch_cuda._CAPABILITY = (7, 5)
     torch_cuda._PROPERTIES.shared_memory_per_block_optin = T4.block_shared_bytes
     torch_cuda._PROPERTIES.L2_cache_size = 2**22
     perform = operators._perform  # which refuses a lesson's own operators

@@ -34,6 +34,16 @@ def test_a_wrapper_sees_the_card_that_it_is_compiled_for():
     assert old.kernel != new.kernel == "byte_kernel"
 
 
+@pytest.mark.parametrize("arch", [75, 120])
+def test_torch_names_the_card_that_is_compiled_for(arch):
+    def wrapper(x):
+        card = torch.cuda.get_device_properties()
+        assert torch.cuda.get_device_capability() == (card.major, card.minor) == divmod(arch, 10)
+        return add(x, x)
+
+    assert len(helpers.ptx(wrapper, ones(8), arch=arch)) == 1
+
+
 def test_add_compiles_once_for_all_lengths():
     assert compiling.variants(add, [(ones(n), ones(n)) for n in (1, 2, 16, 17, 4096)]) == 1
 

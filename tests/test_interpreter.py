@@ -203,7 +203,8 @@ def test_a_compile_error_gives_the_reason_and_the_innermost_own_line(n, reason):
         defined_in("<cell>", CELL)["fill"][(1,)](torch.zeros(8), n)
     assert (caught.value.where.file, caught.value.where.number) == ("<cell>", 5)
     (shown,) = caught.value._render_traceback_()
-    assert shown.startswith("CompilationError: put does not compile") and shown.count("\n") == 1
+    assert shown.startswith("CompilationError: put does not compile") and shown.count("\n") == 2
+    assert shown.endswith("called from line 8: put(x, N)")
 
 
 def test_a_global_constant_may_not_change_under_a_compiled_kernel():

@@ -192,7 +192,7 @@ def _look_at_autotuners(submission: _Submission, judgement: Judgement) -> None:
     with suppress(WorkerError, device.NeedsGPU), Worker("interpreter") as model:
         fault = safety.broken_rule(model, submission.file, task, submission.time_limit)
         if isinstance(fault, WrongTuning):
-            judgement.message += f" {fault.message}"
+            judgement.message += f"\n{fault.message}"
 
 
 def _time(submission: _Submission, sizes: Sequence[int], judgement: Judgement) -> Judgement:

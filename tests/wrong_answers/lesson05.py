@@ -42,6 +42,7 @@ WRONG = {
         ("tl.sum(a * b, axis=0)", "a * b, mask=offsets < n", "reduce the block first"),
         ("](a, b, total", "](a.clone(), b, total", "fill or copy"),
         (*tuned_dot((128, 32), RESET), "`BLOCK=32` fails.*the budget is(?!.*reset_to_zero)"),
+        (*tuned_dot((64, 256), "reset_to_zero=['total']"), "spelled like one of the kernel's"),
         (*tuned_dot((256, 1024)), "right when it runs once.*`reset_to_zero=`"),
         (*tuned_dot((64, 256), RESET, "new_empty"), "no value to start from.*skip those trials"),
         (

@@ -14,13 +14,20 @@ from helpers import device
 from helpers.emulation import hardware
 from helpers.emulation.card import graphs, streams
 from helpers.emulation.card.streams import CARD, Stream, check_card, current
+from helpers.emulation.interpreter.launching import current_settings
 from helpers.emulation.ownership import is_library
 
 _TORCH = Path(torch.__file__).parent
-_CAPABILITY = divmod(hardware.ARCH, 10)
+
+
+def _capability() -> tuple[int, int]:
+    return divmod(current_settings().arch, 10)
 
 
 class _Properties(SimpleNamespace):
+    major = property(lambda self: _capability()[0])
+    minor = property(lambda self: _capability()[1])
+
     def __getattr__(self, name: str) -> NoReturn:
         if name.startswith("_"):
             raise AttributeError(name)
@@ -29,8 +36,6 @@ class _Properties(SimpleNamespace):
 
 _PROPERTIES = _Properties(
     name=hardware.NAME,
-    major=_CAPABILITY[0],
-    minor=_CAPABILITY[1],
     multi_processor_count=hardware.MULTIPROCESSORS,
     max_threads_per_multi_processor=2048,
     shared_memory_per_block=48 * 1024,
@@ -93,7 +98,7 @@ def install() -> None:
         device_of=lambda tensor: contextlib.nullcontext(),
         get_device_properties=_of_the_card(lambda: _PROPERTIES),
         get_device_name=_of_the_card(lambda: hardware.NAME),
-        get_device_capability=_of_the_card(lambda: _CAPABILITY),
+        get_device_capability=_of_the_card(_capability),
         is_bf16_supported=lambda including_emulation=True: True,
         synchronize=streams.synchronize,
         _sleep=streams.stall,

@@ -27,9 +27,11 @@ def shortened(error: CompilationError, functions: list[JITFunction]) -> Compilat
         return error
     own = [place for place in places if not is_library(place[1].file)]
     function, where = own[-1] if own else places[0]
+    callers = "".join(f"\n    called from {line}" for _, line in reversed(own[:-1]))
     error.where = where
     error.message = (
-        f"{function.__name__} does not compile: {reason or link or 'see this line'}\n    {where}"
+        f"{function.__name__} does not compile: {reason or link or 'see this line'}"
+        f"\n    {where}{callers}"
     )
     error._render_traceback_ = lambda: [f"{type(error).__name__}: {error}"]  # what Jupyter shows
     return error
