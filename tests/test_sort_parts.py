@@ -72,3 +72,11 @@ def test_any_mixture_is_sorted_on_up_to_three_levels_and_in_oversize_buckets(tun
 @both_sorts
 def test_it_is_exact_at_full_size(tuned):
     helpers.verify_sort(sorter(tuned), seed=0).require()
+
+
+def test_keys_are_in_the_order_of_their_floats_and_give_them_back():
+    rng = torch.Generator().manual_seed(0)
+    keys = torch.randint(-(2**31), 2**31, (5000,), generator=rng, dtype=torch.int32).sort().values
+    x = sort_parts.from_keys(keys)
+    assert torch.equal(sort_parts.to_keys(x), keys)
+    assert compare.sort_mismatch(x, compare.sorted_copy(x)) is None

@@ -1,19 +1,20 @@
 """Checks for "Make it fast". Each answer is held to a count, and then tried in the whole sort."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import torch
 from helpers import compare, worker
-from helpers.checks.whole_sort import IN_THE_SORT, check_whole_sort
+from helpers.checks.whole_sort import IN_THE_SORT, TEMPTING_KEYS, check_whole_sort
 from helpers.compare import Mismatch
 from helpers.exercises import Answer, Budget, Wrong, check_cuda, exercise, fresh
 from helpers.exercises.cuda_checks import compiled
 from helpers.exercises.feedback import failure
 from helpers.exercises.kernel_checks import RNG, Case
 from helpers.kernels import sort_parts, tuned_sort
-from helpers.kernels.sort_parts import Settings
+from helpers.kernels.sort_parts import Settings, from_keys
 from helpers.kernels.tuned_sort import ORDER, PLAIN, TUNED, Version
 from helpers.poison import is_poison
 from helpers.tracing import Trace
@@ -114,8 +115,11 @@ def SEARCH(answer: Answer) -> str:
     traces = _check_part(answer, (), _CALL_SEARCH, _search, cases, smaller, words=words)
     launch, warps = only_launch(traces[-1]), len(cases[-1][0]) // 32
     loads = [s for s in launch.steps if s.site.kind == "load" and s.site.space == "shared"]
-    if (each := sum(len(s.threads) * s.site.width for s in loads) / 4 / 32 / warps) > 8:
-        raise Wrong(f"It is right, but reads {each:.1f} splitters for each key, and may read 8.")
+    if (read := sum(len(s.threads) * s.site.width for s in loads) // 4) > 8 * 32 * warps:
+        raise Wrong(
+            f"It is right, but reads {read:,} splitters for {32 * warps:,} keys, and may read 8 "
+            f"for each, which makes {8 * 32 * warps:,}."
+        )
     advice = "That is 8 for each warp's search. Which banks do the splitters of one step lie in?"
     Budget("bank_conflicts", 8 * warps, advice).check(traces[-1], cases[-1], words(cases[-1]))
     for version in (PLAIN, TUNED):
@@ -194,7 +198,7 @@ def DELIVER(answer: Answer) -> str:
             )
 
     cases = [_tile(9, 2), _tile(700, THREADS), _tile(TILE - 1, 64), _tile(TILE, 32)]
-    advice = "Regroup in shared memory first, so that neighbouring threads write neighbouring keys."
+    advice = "Neighbouring threads have to write out neighbouring places of the regrouped tile."
     mistakes = {
         "The keys are regrouped, but `shifts` is left out.": partial(_delivered, shifted=False)
     }
@@ -203,8 +207,8 @@ def DELIVER(answer: Answer) -> str:
     traces = _check_part(answer, (), _CALL_DELIVER, _deliver, cases, _delivered, **options)
     if (each := _shared_loads(traces[-1]) / TILE) > 6:
         raise Wrong(
-            f"It is right, but makes {each:.0f} loads from shared memory for each key, which is as "
-            "costly as a search. Four are enough, if the bucket is stored beside the key."
+            f"It is right, but makes {math.ceil(each)} loads from shared memory for each key, and "
+            "may make 6. Four are enough, if the bucket is stored beside the key."
         )
     _check_in_the_sort(answer, "DELIVER")
     return "Every key reaches its place in a run, and nobody had to search."
@@ -240,12 +244,20 @@ def SORT_SLOTS(answer: Answer) -> str:
     def floats(n: int, low: float, high: float) -> Case:
         return (low + (high - low) * torch.rand(n, generator=RNG),)
 
+    def extremes_at(lowest: int, highest: int) -> Case:
+        keys = _ints(700, -(2**29), 2**29)
+        keys[[lowest, highest, 100, 400]] = TEMPTING_KEYS
+        return (from_keys(keys),)
+
+    def words(case: Case) -> str:
+        special = ", with minus infinity and a NaN among the keys" * bool(case[0].isnan().any())
+        return f"count = {len(case[0]):,} and CAPACITY = {full:,}{special}"
+
     def one_read(x: Tensor) -> int:
         return len(x) // 8 + full // 32 + 8  # a slot with no key may read one again
 
     def check(*cases: Case, **options: Any) -> list[Trace]:
-        options["words"] = lambda case: f"count = {len(case[0]):,} and CAPACITY = {full:,}"
-        options["mismatch"] = compare.exact_mismatch
+        options |= {"words": words, "mismatch": compare.sort_mismatch}
         listed = list(cases)
         return _check_part(
             answer, needs, harness, _sort_block, listed, compare.sorted_copy, **options
@@ -261,6 +273,7 @@ def SORT_SLOTS(answer: Answer) -> str:
             "shared memory for each key, so the bins are too wide. Do `low` and `high` come from "
             "real keys only?"
         )
+    check(extremes_at(7, 300), extremes_at(300, 699), extremes_at(699, 7))  # in each slot
     budget = Budget("sectors_read", one_read, "Read each key once, with neighbours side by side.")
     sizes = (full * 2 // 3 + 1, full - 1, full)
     check(*(floats(n, 1, 2) for n in sizes), budgets=[budget])
@@ -344,6 +357,9 @@ def TAKE_TICKET(answer: Answer) -> str:
                 torch.arange(32 // run, dtype=torch.int32).repeat_interleave(run)
                 for run in (2, 4, 16)
             ]
+        ),
+        "warps that each want bucket 0 and one other, up to `BUCKETS`": (
+            (torch.arange(32) % 2 << torch.arange(9)[:, None]).flatten().int()
         ),
         "warps of both kinds": torch.cat([by_warp(9), _ints(256, 0, THREADS), by_warp(3)]),
     }

@@ -59,6 +59,12 @@ def to_keys(x: torch.Tensor) -> torch.Tensor:
     return torch.where(bits < 0, bits ^ (2**31 - 1), bits) - 0x7FFFFF
 
 
+def from_keys(keys: torch.Tensor) -> torch.Tensor:
+    """The floats that have these keys."""
+    mirrored = keys + 0x7FFFFF
+    return torch.where(mirrored < 0, mirrored ^ (2**31 - 1), mirrored).view(torch.float32)
+
+
 def plan(n: int, settings: Settings) -> list[int]:
     """The fanout of each level, so that a bucket of average size fills half a block."""
     buckets, levels = n / (settings.capacity / 2), 1

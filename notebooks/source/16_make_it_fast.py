@@ -322,7 +322,8 @@ Write `deliver`, the last two steps of the split. A key of bucket `b` has the pl
 
 As in lesson 14, regroup the tile in shared memory, so that the stores to `out` are runs. But the thread
 that writes place `p` has never seen its key, and there is no `bucket_of` to ask. How can it learn the
-bucket? You may use **5 bytes of shared memory for each key** of the `TILE`.
+bucket? For each key of the `TILE`, you may use **5 bytes of shared memory**, and at most 6 loads
+from it.
 """
 
 # %%
@@ -452,8 +453,8 @@ figures.report("Occupancy")
 
 # %% [markdown]
 """
-Registers limit the occupancy. The new split needs fewer, but they are still its limit, and most of them
-hold a thread's keys and tags. So let's halve the keys per thread. Since it costs only a line, we also
+Registers limit the occupancy. With our `deliver` the new split needs fewer, but they are still its limit.
+Most of them hold a thread's keys and tags. So let's halve the keys per thread. Since it costs only a line, we also
 try the opposite: 24 keys per thread, and a larger capacity for the finish. Larger buckets are fewer, so
 the fanout falls too.
 
@@ -731,8 +732,8 @@ turns at one counter. Sorted inputs, and inputs with one very common key, do the
 ### Exercise 4 · Share an atomic (optional)
 
 Change `take_ticket`. If all 32 lanes have the same `b`, the warp may make only **one atomic**. It must
-be right for any other `b`s too, and every lane needs a ticket of its own. Lesson 14's shuffles and votes
-are all that you need.
+be right for any other `b`s too, up to the spare counter's `BUCKETS`, and every lane needs a ticket of its
+own. Lesson 14's shuffles and votes are all that you need.
 """
 
 # %%

@@ -30,12 +30,13 @@ WRONG = {
         ("unsigned char owners", "signed char owners", "out of bounds"),
         ("p + shifts[owners[p]]", "p", "`shifts` is left out"),
         ("i * THREADS + threadIdx.x < count", "true", "race|wrong|expected"),
-        ("tags[i] / BUCKETS", "0", "race"),
+        ("tags[i] / BUCKETS", "0", "race.*check the index"),
+        ("i * THREADS + threadIdx.x < count", "keys[i] != 0", "whole sort"),
         (
             "out[p + shifts[owners[p]]] = grouped[p];",
             "{ int b = 0; for (int step = 128; step > 0; step /= 2) if (run_starts[b + step] <= p) "
             "b += step; out[p + shifts[b]] = grouped[p]; }",
-            "as costly as a search",
+            "may make 6",
         ),
         (
             ("grouped[p] = keys[i];", WRITE_OUT + "[p + shifts[owners[p]]] = grouped[p];"),
@@ -48,6 +49,20 @@ WRONG = {
         (("keys[SLOTS]", "i < SLOTS"), ("keys[ITEMS]", "i < ITEMS"), "count = 2,902"),
         ("in[min(i * THREADS + me, count - 1)]", "in[i * THREADS + me]", "out of bounds"),
         (COUNTED, "atomicAdd(counter_of(keys[i], bins), 1);", "count = 5 "),
+        ("max(high, keys[i])", "max(low, keys[i])", "count = "),
+        ("min(low, keys[i])", "min(high, keys[i])", "count = "),
+        *(
+            (
+                ("if (i * THREADS + me < count)", "    high = max(high, keys[i]);\n"),
+                (
+                    f"if (keys[i] != {none})",
+                    "    high = max(high, keys[i]);\n"
+                    f"    if (i * THREADS + me >= count) keys[i] = {none};\n",
+                ),
+                "minus infinity and a NaN",
+            )
+            for none in ("INT_MIN", "INT_MAX", "0")
+        ),
         (LOAD, "keys[i] = in[min(i * THREADS + me, count - 1)];", "count = 5 "),
         (
             LOAD,
@@ -73,6 +88,7 @@ WRONG = {
         (HAND_OUT, "return __shfl_sync(ALL_LANES, first, 0);", "each once"),
         (HAND_OUT, "return first + lane_id();", "warps whose lanes agree"),
         ("__shfl_sync(ALL_LANES, b, 0)", "__shfl_xor_sync(ALL_LANES, b, 1)", "neighbouring lanes"),
+        ("b != first_b", "b % BUCKETS != first_b % BUCKETS", "bucket 0 and one other"),
         (VOTE, "true", "may make only one"),
     ],
 }

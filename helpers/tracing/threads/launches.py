@@ -28,8 +28,8 @@ _ADVICE = {
     "elements, or use an atomic, or a second launch.",
     "atomic": "Other threads may change it at any moment. Use the value that the atomic returns, "
     "or read it when all updates are done: after a barrier, or in a second launch.",
-    "line": "Threads run in no fixed order. Give each its own elements, or use an atomic, or make "
-    "two steps with a barrier between them.",
+    "line": "Threads run in no fixed order. If each was meant to have an element of its own, check "
+    "the index. If not, use an atomic, or make two steps with a barrier between them.",
 }
 
 
