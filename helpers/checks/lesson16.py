@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 from helpers import compare, worker
-from helpers.checks.whole_sort import IN_THE_SORT, TEMPTING_KEYS, check_whole_sort
+from helpers.checks.whole_sort import IN_THE_SORT, check_whole_sort
 from helpers.compare import Mismatch
 from helpers.exercises import Answer, Budget, Wrong, check_cuda, exercise, fresh
 from helpers.exercises.cuda_checks import compiled
@@ -244,14 +244,15 @@ def SORT_SLOTS(answer: Answer) -> str:
     def floats(n: int, low: float, high: float) -> Case:
         return (low + (high - low) * torch.rand(n, generator=RNG),)
 
-    def extremes_at(lowest: int, highest: int) -> Case:
-        keys = _ints(700, -(2**29), 2**29)
-        keys[[lowest, highest, 100, 400]] = TEMPTING_KEYS
+    def with_outlier(key: int, position: int) -> Case:
+        keys = _ints(520, -(2**28), 2**28)
+        keys[position], keys[100] = key, 0
         return (from_keys(keys),)
 
     def words(case: Case) -> str:
-        special = ", with minus infinity and a NaN among the keys" * bool(case[0].isnan().any())
-        return f"count = {len(case[0]):,} and CAPACITY = {full:,}{special}"
+        (x,) = case
+        outliers = "".join(f", and {x[p]} at `in[{p}]`" for p in (~x.isfinite()).nonzero()[:, 0])
+        return f"count = {len(x):,} and CAPACITY = {full:,}{outliers}"
 
     def one_read(x: Tensor) -> int:
         return len(x) // 8 + full // 32 + 8  # a slot with no key may read one again
@@ -273,7 +274,8 @@ def SORT_SLOTS(answer: Answer) -> str:
             "shared memory for each key, so the bins are too wide. Do `low` and `high` come from "
             "real keys only?"
         )
-    check(extremes_at(7, 300), extremes_at(300, 699), extremes_at(699, 7))  # in each slot
+    slots = (7, THREADS + 6, 2 * THREADS + 5)
+    check(*(with_outlier(key, position) for key in (INT_MIN, INT_MAX) for position in slots))
     budget = Budget("sectors_read", one_read, "Read each key once, with neighbours side by side.")
     sizes = (full * 2 // 3 + 1, full - 1, full)
     check(*(floats(n, 1, 2) for n in sizes), budgets=[budget])

@@ -9,12 +9,12 @@ from helpers.kernels.sort_parts import from_keys
 IN_THE_SORT = "It passes the small tests. But in the whole sort, with the full-size constants"
 # An answer may take one of these to mean "no key". But every int is the key of some float, and the
 # bits of another.
-TEMPTING_KEYS = torch.tensor([-(2**31), 2**31 - 1, 0, -1], dtype=torch.int32)
+_TEMPTING = torch.tensor([-(2**31), 2**31 - 1, 0, -1], dtype=torch.int32)
 
 
 def check_whole_sort(whole: Answer, x: torch.Tensor) -> None:
     """Raise Wrong unless the sort that has the answer as a part sorts `x` and some special keys."""
-    x = torch.cat([from_keys(TEMPTING_KEYS), TEMPTING_KEYS.view(torch.float32), x])
+    x = torch.cat([from_keys(_TEMPTING), _TEMPTING.view(torch.float32), x])
     try:
         problem = compare.sort_mismatch(whole.call(x), compare.sorted_copy(x))
     except worker.WorkerError as error:

@@ -50,6 +50,7 @@ WRONG = {
         ("in[min(i * THREADS + me, count - 1)]", "in[i * THREADS + me]", "out of bounds"),
         (COUNTED, "atomicAdd(counter_of(keys[i], bins), 1);", "count = 5 "),
         ("max(high, keys[i])", "max(low, keys[i])", "count = "),
+        ("high = max(high, keys[i])", "if (i * THREADS + me < count) high = keys[i]", "nan at"),
         ("min(low, keys[i])", "min(high, keys[i])", "count = "),
         *(
             (
@@ -59,7 +60,7 @@ WRONG = {
                     "    high = max(high, keys[i]);\n"
                     f"    if (i * THREADS + me >= count) keys[i] = {none};\n",
                 ),
-                "minus infinity and a NaN",
+                r"(-inf|nan) at `in\[7\]`",
             )
             for none in ("INT_MIN", "INT_MAX", "0")
         ),
