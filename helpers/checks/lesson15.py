@@ -406,7 +406,7 @@ def COUNT(answer: Answer) -> str:
         mistakes=mistakes,
         budgets=budgets,
     )
-    return "Right for long, short and empty segments, on any grid."
+    return f"Right on several grids, for segments of 0 to {3 * TILE + 3:,} keys."
 
 
 def _split(
@@ -433,8 +433,9 @@ def _in_buckets(out: Tensor, case: Case) -> Mismatch | None:
         got = out[places == b]
         if not torch.equal(got.sort().values, x[wanted == b].sort().values):
             fault = "is not filled" if is_poison(got).any() else "holds the wrong keys"
-            shown = compare.excerpt(got, _first(is_poison(got)) or 0)
-            detail = f"expected {compare.excerpt(x[wanted == b])}\ngot      {shown}"
+            at = _first(is_poison(got)) or 0
+            expected, shown = compare.excerpt(x[wanted == b], at), compare.excerpt(got, at)
+            detail = f"expected {expected}\ngot      {shown}"
             where = f"Bucket {b % fanout} of segment {b // fanout}"
             return Mismatch(f"{where} {fault}. (Their order is free.)", None, detail)
     return None
@@ -518,6 +519,7 @@ def FINISH(answer: Answer) -> str:
         _last_level([(3, -9e30, -1e30), (3, 1e30, 2e30), (2, 3e30, 4e30), (2, 5e30, 6e30)], 4),
         fitting,
         _last_level([(full + 1, -9, -1), (5, 1, 2), (2 * full + 70, 3, 4), (2, 5, 6)], 4),
+        _last_level([(2, -inf, torch.finfo().min), (2, 1, 3), (2, 4, 5), (2, 6, 7)] * 2, 4),
         only_equal,
     ]
 

@@ -109,6 +109,7 @@ def SEARCH(answer: Answer) -> str:
     cases = [
         (torch.tensor([5, 25, 315, 325, 655, 2535, 9999], dtype=torch.int32), tens),
         (torch.cat([tens, tens - 1, ends]), tens),
+        (_ints(256, INT_MAX - 300, INT_MAX), table(200, INT_MAX - 300, INT_MAX)),
         (_ints(256, -30, 30), table(40, -20, 20)),
         (_ints(4096, INT_MIN, INT_MAX), table(THREADS, INT_MIN, INT_MAX)),
     ]
@@ -194,7 +195,8 @@ def DELIVER(answer: Answer) -> str:
         if (used := only_launch(trace).shared_bytes - 8 * THREADS) > 5 * TILE + TILE // 6:
             raise Wrong(
                 f"It is right, but takes {used / TILE:.1f} bytes of shared memory for each key of "
-                "a tile, and may take 5. How many bytes does a bucket's number need?"
+                f"a tile, and may take 5. This check's `TILE` is {TILE:,}. Do the lengths of your "
+                "arrays follow it? And how many bytes does a bucket's number need?"
             )
 
     cases = [_tile(9, 2), _tile(700, THREADS), _tile(TILE - 1, 64), _tile(TILE, 32)]
@@ -264,11 +266,10 @@ def SORT_SLOTS(answer: Answer) -> str:
             answer, needs, harness, _sort_block, listed, compare.sorted_copy, **options
         )
 
-    *_, close = check(
-        floats(5, 1, 9), floats(1, -3, -2), floats(300, -9, -1), floats(601, 4096, 4096.1)
-    )
+    check(floats(5, 1, 9), floats(1, -3, -2), floats(300, -9, -1))
+    close = check(floats(601, 4096, 4096.1), floats(601, -4096.1, -4096))
     # Values that no key has would widen the bins. That is still right, and far slower.
-    if (loads := _shared_loads(close) // 601) > 100:
+    if (loads := max(map(_shared_loads, close)) // 601) > 100:
         raise Wrong(
             f"It is right, but on keys that lie close together it makes {loads:,} loads from "
             "shared memory for each key, so the bins are too wide. Do `low` and `high` come from "
@@ -354,6 +355,9 @@ def TAKE_TICKET(answer: Answer) -> str:
         "one warp, whose lanes want various buckets": _ints(32, 0, 4),
         "warps whose lanes agree": by_warp(24),
         "warps in which all lanes but one agree": one_differs(),
+        "warps in which all lanes but two agree": torch.tensor(
+            [5, 4, 6, *[5] * 29, 5, 4, 4, *[5] * 29], dtype=torch.int32
+        ),
         "warps in which only neighbouring lanes agree": torch.cat(
             [
                 torch.arange(32 // run, dtype=torch.int32).repeat_interleave(run)

@@ -25,6 +25,7 @@ _PYTHON_HABITS = [
     (r"\belif\b", "else if", "`elif` is `else if`"),
 ]
 _COMPILE_SECONDS = 90
+_OF_THE_CHECK = "a line of the check's"
 
 
 @dataclass(frozen=True)
@@ -112,8 +113,10 @@ def check_cuda(
         for source in (before, after):
             for number, text in enumerate(source.split("\n"), start=1):
                 quoted = re.escape(f"line {number}: {text.strip()}") + "$"
-                own = f"a line of the check's: {text.strip()}".replace("\\", "\\\\")
+                own = f"{_OF_THE_CHECK}: {text.strip()}".replace("\\", "\\\\")
                 detail = re.sub(quoted, own, detail, flags=re.MULTILINE)
+        if _OF_THE_CHECK in detail and not re.search(r"\bline \d+:", detail):
+            detail += "\nNo line of yours is named, so look at what your code did before then."
         _, warnings = _compiler_says(answer, before, source_of(answer), after)
         if warnings:
             message = f"{fault.message} The compiler has a warning too, so start with that."

@@ -31,8 +31,8 @@ _HABITS = {
         "A plain function cannot be launched on a grid. Put `@triton.jit` above the kernel."
     ),
     (r"^'\w+'$", r"kernel\[.*\]\("): (
-        "A name in the grid's function, in `reset_to_zero=` or in `restore_value=` has to be "
-        "spelled like one of the kernel's parameters."
+        "`reset_to_zero=` and `restore_value=` take lists of names. Those, and any name in the "
+        "grid's function, have to be spelled like one of the kernel's parameters."
     ),
     (r"tt\.atomic_rmw' op .* (ptr|mask) type matches value type", ""): (
         "An atomic takes one value for each address. For a single address, reduce the block first, "

@@ -402,8 +402,9 @@ barrier. After that, `bucket_of(in[p])` gives the bucket of a float, from 0 to `
 counts start at 0.
 
 As in lesson 09's histogram, count in shared memory first: you may make **256 global atomics per
-block**. A segment can have any length, and the check chooses the grid. All its blocks must share
-the work.
+block**. The check chooses the grid, and all its blocks must share the work. A segment can have up to
+2³⁰ keys, which is far more than a check can try. So do not multiply its length by a block's
+number: that would overflow an `int`, as the offsets of lesson 02 did.
 """
 
 # %%

@@ -2,8 +2,8 @@ DOT_ATOMIC = 'tl.atomic_add(total_ptr, tl.sum(a * b, axis=0), sem="relaxed")'
 LARGEST_ATOMIC = 'tl.atomic_max(best_ptr, tl.max(words, axis=0), sem="relaxed")'
 
 
-def tuned_dot(blocks, options="", total="new_zeros"):
-    configs = f"[triton.Config(dict(BLOCK=b)) for b in {blocks}]"
+def tuned_dot(blocks, options="", total="new_zeros", more=""):
+    configs = f"[triton.Config(dict(BLOCK=b)) for b in {blocks}] + [{more}]"
     tuner = f"@triton.autotune({configs}, ['n'], {options})\n@triton.jit"
     old = ("@triton.jit", "(triton.cdiv(len(a), 1024),)", ", BLOCK=1024", "new_zeros")
     return old, (tuner, "lambda meta: (triton.cdiv(len(a), meta['BLOCK']),)", "", total)
@@ -43,6 +43,7 @@ WRONG = {
         ("](a, b, total", "](a.clone(), b, total", "fill or copy"),
         (*tuned_dot((128, 32), RESET), "`BLOCK=32` fails.*the budget is(?!.*reset_to_zero)"),
         (*tuned_dot((64, 256), "reset_to_zero=['total']"), "spelled like one of the kernel's"),
+        (*tuned_dot((256,), RESET, more="triton.Config(dict(BLOK=512))"), "`BLOK=512` fails"),
         (*tuned_dot((256, 1024)), "right when it runs once.*`reset_to_zero=`"),
         (*tuned_dot((64, 256), RESET, "new_empty"), "no value to start from.*skip those trials"),
         (

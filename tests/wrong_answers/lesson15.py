@@ -59,6 +59,7 @@ WRONG = {
     ],
     "FINISH": [
         (ALL_EQUAL, "", "only one value"),
+        ("int lowest = INT_MIN;", "int lowest = INT_MIN + 1;", "should hold -inf"),
         ("b % fanout > 0", "b < 0", "only one value"),
         ("if (b % fanout > 0) ", "", "out of bounds"),
         ("splitters[b - 1] + 1", "splitters[b - 1] + 2", "should hold"),

@@ -11,6 +11,7 @@ WRONG = {
         ("table[BUCKETS + BUCKETS / 32]", "table[BUCKETS]", "out of bounds"),
         ("table[padded(b)] = splitter", "table[b] = splitter", "before any thread|7 keys"),
         (RESULT, "at", "7 keys"),
+        ("__shared__ int table", "__shared__ float table", "256 keys"),
         ("< key)", "<= key)", "514 keys"),
         (
             ("table[padded(b)]", READ, RESULT),
@@ -27,6 +28,7 @@ WRONG = {
     "DELIVER": [
         (WRITE_OUT, "  for (int p = threadIdx.x; p < count; p += THREADS) out", "race"),
         ("unsigned char owners", "int owners", "may take 5"),
+        ("[TILE]", "[4096]", "`TILE` is 2,048"),
         ("unsigned char owners", "signed char owners", "out of bounds"),
         ("p + shifts[owners[p]]", "p", "`shifts` is left out"),
         ("i * THREADS + threadIdx.x < count", "true", "race|wrong|expected"),
@@ -51,6 +53,7 @@ WRONG = {
         (COUNTED, "atomicAdd(counter_of(keys[i], bins), 1);", "count = 5 "),
         ("max(high, keys[i])", "max(low, keys[i])", "count = "),
         ("high = max(high, keys[i])", "if (i * THREADS + me < count) high = keys[i]", "nan at"),
+        ("high = INT_MIN", "high = 0", "bins are too wide"),
         ("min(low, keys[i])", "min(high, keys[i])", "count = "),
         *(
             (
@@ -60,7 +63,7 @@ WRONG = {
                     "    high = max(high, keys[i]);\n"
                     f"    if (i * THREADS + me >= count) keys[i] = {none};\n",
                 ),
-                r"(-inf|nan) at `in\[7\]`",
+                r"(-inf|nan) at `in\[7\]`.*No line of yours",
             )
             for none in ("INT_MIN", "INT_MAX", "0")
         ),
@@ -90,6 +93,7 @@ WRONG = {
         (HAND_OUT, "return first + lane_id();", "warps whose lanes agree"),
         ("__shfl_sync(ALL_LANES, b, 0)", "__shfl_xor_sync(ALL_LANES, b, 1)", "neighbouring lanes"),
         ("b != first_b", "b % BUCKETS != first_b % BUCKETS", "bucket 0 and one other"),
+        (VOTE, "__shfl_sync(ALL_LANES, warp_scan(b) + b, 31) != 32 * first_b", "but two"),
         (VOTE, "true", "may make only one"),
     ],
 }

@@ -56,7 +56,9 @@ def launch(tuner: Any, run: Callable[[], Any], args: tuple, kwargs: dict[str, An
 
 def _named(tuner: Any, config: Any) -> Configuration:
     given = config.all_kwargs()
-    parts = [f"{name}={_text(given[name])}" for name in tuner.arg_names if name in given]
+    names = [name for name in tuner.arg_names if name in given]
+    names += [name for name in config.kwargs if name not in names]  # misspelt, perhaps
+    parts = [f"{name}={_text(given[name])}" for name in names]
     if config.pre_hook:
         parts.append(f"pre_hook={_text(config.pre_hook)}")
     return tuner.base_fn.__name__, ", ".join(parts)
