@@ -45,6 +45,7 @@ print("all sorted")
 def test_sanitizer_finds_nothing(tool, clean, widths, monkeypatch):
     monkeypatch.setenv("PYTORCH_NO_CUDA_MEMORY_CACHING", "1")  # or overruns hide in torch's slabs
     sanitizer = ["compute-sanitizer", "--tool", tool, "--target-processes", "application-only"]
+    sanitizer += ["--launch-timeout", "300"]  # on a busy machine, Python needs over the usual 10 s
     options = ["--report-api-errors", "no"] if tool == "memcheck" else []
     command = [*sanitizer, *options, sys.executable, "-c", SORT_ON_EVERY_PATH, *widths.split()]
     done = subprocess.run(command, cwd=paths.ROOT, capture_output=True, text=True)

@@ -166,6 +166,8 @@ def test_a_wrapper_written_for_a_gpu_works(call, monkeypatch, callers_device):
 
 def test_a_worker_outlives_an_endless_loop_a_crash_and_an_interrupt():
     with Worker("interpreter") as private:
+        # With the flag set it ends at once, so that compiling takes none of the half second.
+        private.call(lambda x: spin[(1,)](x) and None, torch.ones(1, dtype=torch.int32))
         with pytest.raises(TimedOut) as caught:
             private.call(lambda x: spin[(1,)](x), torch.zeros(1, dtype=torch.int32), timeout=0.5)
         assert caught.value.where.text in ("while tl.atomic_add(flag, 0) == 0:", "pass")
