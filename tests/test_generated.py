@@ -60,10 +60,7 @@ def test_the_solutions_are_in_step_and_were_run_on_a_gpu(source):
 
 
 @each_lesson
-def test_the_solutions_show_no_warning(source, request):
-    if source.stem == "16_make_it_fast":
-        reason = "One profile was disturbed. On a free card, run: add2sort build --execute 16"
-        request.applymarker(pytest.mark.xfail(strict=True, reason=reason))
+def test_the_solutions_show_no_warning(source):
     saved = nbformat.read(paths.SOLUTIONS / source.with_suffix(".ipynb").name, as_version=4)
     outputs = [output for cell in saved.cells for output in cell.get("outputs", ())]
     assert [output.text for output in outputs if output.get("name") == "stderr"] == []

@@ -10,7 +10,7 @@ from helpers.bench.runs import Run, load_run, recorded_runs
 from helpers.files import replace_file
 from helpers.show.display import Table
 
-HEADLINE_RUN = "h200-2026-12-31.json"  # in data/runs: the one that the README quotes and plots
+HEADLINE_RUN = "h200-2027-01-01.json"  # in data/runs: the one that the README quotes and plots
 _HEADLINE_TABLES = ["against CUB", "with indices"]
 _HEADLINE_SORTS = ["torch.sort", "radix_sort", "cub_sort", "fast_sort"]
 
