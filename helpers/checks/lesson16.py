@@ -11,7 +11,7 @@ from helpers.checks.whole_sort import IN_THE_SORT, check_whole_sort
 from helpers.compare import Mismatch
 from helpers.exercises import Answer, Budget, Wrong, check_cuda, exercise, fresh
 from helpers.exercises.cuda_checks import compiled
-from helpers.exercises.feedback import failure
+from helpers.exercises.feedback import adding, failure
 from helpers.exercises.kernel_checks import RNG, Case
 from helpers.kernels import sort_parts, tuned_sort
 from helpers.kernels.sort_parts import Settings, from_keys
@@ -148,21 +148,22 @@ __global__ void check(const int* in, const unsigned* all_tags, int count, const 
 }
 """
 _GAP = 3  # places of other tiles between our runs in `out`
+_FAR = 70_000  # a place that 16 bits cannot name
 
 
-def _tile(n: int, fanout: int) -> Case:
-    """Keys, their tags, and the starts and shifts of their buckets."""
+def _tile(n: int, fanout: int, first: int = 0) -> Case:
+    """Keys, their tags, and the starts and shifts of their buckets, which begin after `first`."""
     buckets = THREADS - 1 - _ints(n, 0, fanout).long() * (THREADS // fanout)
     sizes = torch.bincount(buckets, minlength=THREADS)
     starts, shuffled = sizes.cumsum(0) - sizes, torch.randperm(n, generator=RNG)
     places = shuffled[buckets[shuffled].argsort(stable=True)].argsort()
     tags = (places - starts[buckets]) * THREADS + buckets
-    shifts = _GAP * ((sizes > 0).cumsum(0))
+    shifts = first + _GAP * ((sizes > 0).cumsum(0))
     return _ints(n, 1, 1000 * n), tags.int(), torch.cat([starts, shifts]).int()
 
 
 def _room_for(keys: Tensor) -> Tensor:
-    return keys.new_zeros(len(keys) + _GAP * (min(len(keys), THREADS) + 1))
+    return keys.new_zeros(_FAR + len(keys) + _GAP * (THREADS + 1))
 
 
 def _deliver(kernels: Any, keys: Tensor, tags: Tensor, tables: Tensor) -> Tensor:
@@ -199,7 +200,7 @@ def DELIVER(answer: Answer) -> str:
                 "arrays follow it? And how many bytes does a bucket's number need?"
             )
 
-    cases = [_tile(9, 2), _tile(700, THREADS), _tile(TILE - 1, 64), _tile(TILE, 32)]
+    cases = [_tile(9, 2), _tile(700, THREADS), _tile(TILE - 1, 64, _FAR), _tile(TILE, 32)]
     advice = "Neighbouring threads have to write out neighbouring places of the regrouped tile."
     mistakes = {
         "The keys are regrouped, but `shifts` is left out.": partial(_delivered, shifted=False)
@@ -224,6 +225,10 @@ __global__ void check(int* data, int count, int* out) {
   for (int p = threadIdx.x; p < CAPACITY; p += THREADS) grouped[CAPACITY - 1 - p] = p;
 }
 """
+_WRITE_SORTED_NEEDS = (
+    "`write_sorted` needs all the keys in `grouped`, bin by bin, and each counter of `ends` at the "
+    "end of its bin."
+)
 
 
 def _sort_block(kernels: Any, x: Tensor) -> Tensor:
@@ -253,7 +258,9 @@ def SORT_SLOTS(answer: Answer) -> str:
 
     def words(case: Case) -> str:
         (x,) = case
-        outliers = "".join(f", and {x[p]} at `in[{p}]`" for p in (~x.isfinite()).nonzero()[:, 0])
+        outliers = "".join(
+            f", and {x[p]:.3g} at `in[{p}]`" for p in (~(x.abs() < 1e9)).nonzero()[:, 0]
+        )
         return f"count = {len(x):,} and CAPACITY = {full:,}{outliers}"
 
     def one_read(x: Tensor) -> int:
@@ -262,9 +269,10 @@ def SORT_SLOTS(answer: Answer) -> str:
     def check(*cases: Case, **options: Any) -> list[Trace]:
         options |= {"words": words, "mismatch": compare.sort_mismatch}
         listed = list(cases)
-        return _check_part(
-            answer, needs, harness, _sort_block, listed, compare.sorted_copy, **options
-        )
+        with adding(_WRITE_SORTED_NEEDS, "No line of yours"):
+            return _check_part(
+                answer, needs, harness, _sort_block, listed, compare.sorted_copy, **options
+            )
 
     check(floats(5, 1, 9), floats(1, -3, -2), floats(300, -9, -1))
     close = check(floats(601, 4096, 4096.1), floats(601, -4096.1, -4096))
@@ -277,6 +285,7 @@ def SORT_SLOTS(answer: Answer) -> str:
         )
     slots = (7, THREADS + 6, 2 * THREADS + 5)
     check(*(with_outlier(key, position) for key in (INT_MIN, INT_MAX) for position in slots))
+    check(with_outlier(INT_MIN + 2**25, 7), with_outlier(INT_MAX - 2**25, 7))
     budget = Budget("sectors_read", one_read, "Read each key once, with neighbours side by side.")
     sizes = (full * 2 // 3 + 1, full - 1, full)
     check(*(floats(n, 1, 2) for n in sizes), budgets=[budget])
@@ -374,6 +383,7 @@ def TAKE_TICKET(answer: Answer) -> str:
     options: dict[str, Any] = {"budgets": [budget], "mismatch": _each_its_own}
     options["words"] = lambda case: names[id(case[0])]
     listed = [(buckets,) for buckets in cases.values()]
-    _check_part(answer, (), _CALL_TAKE_TICKET, _take_tickets, listed, torch.clone, **options)
+    with adding("Like the split, the check calls it again at once.", "between the two"):
+        _check_part(answer, (), _CALL_TAKE_TICKET, _take_tickets, listed, torch.clone, **options)
     _check_in_the_sort(answer, "TAKE_TICKET")
     return "Every lane gets a ticket of its own, and a warp that agrees makes one atomic."

@@ -30,7 +30,7 @@ _HABITS = {
     ("'function' object is not subscriptable", r"\w\[.*\]\("): (
         "A plain function cannot be launched on a grid. Put `@triton.jit` above the kernel."
     ),
-    (r"^'\w+'$", r"kernel\[.*\]\("): (
+    (r"^'\w+'$", r"kernel\[|\w\[.*(grid|cdiv|lambda).*\]\("): (
         "`reset_to_zero=` and `restore_value=` take lists of names. Those, and any name in the "
         "grid's function, have to be spelled like one of the kernel's parameters."
     ),

@@ -28,6 +28,11 @@ WRONG = {
     "DELIVER": [
         (WRITE_OUT, "  for (int p = threadIdx.x; p < count; p += THREADS) out", "race"),
         ("unsigned char owners", "int owners", "may take 5"),
+        (
+            "out[p + shifts[owners[p]]]",
+            "out[(unsigned short)(p + shifts[owners[p]])]",
+            "2,047 keys",
+        ),
         ("[TILE]", "[4096]", "`TILE` is 2,048"),
         ("unsigned char owners", "signed char owners", "out of bounds"),
         ("p + shifts[owners[p]]", "p", "`shifts` is left out"),
@@ -53,6 +58,11 @@ WRONG = {
         (COUNTED, "atomicAdd(counter_of(keys[i], bins), 1);", "count = 5 "),
         ("max(high, keys[i])", "max(low, keys[i])", "count = "),
         ("high = max(high, keys[i])", "if (i * THREADS + me < count) high = keys[i]", "nan at"),
+        (
+            "low = min(low, keys[i]);\n    high = max(high, keys[i]);",
+            "if (keys[i] < low) low = keys[i];\n    else if (keys[i] > high) high = keys[i];",
+            "count = ",
+        ),
         ("high = INT_MIN", "high = 0", "bins are too wide"),
         ("min(low, keys[i])", "min(high, keys[i])", "count = "),
         *(
