@@ -269,7 +269,8 @@ def SORT_SLOTS(answer: Answer) -> str:
     def check(*cases: Case, **options: Any) -> list[Trace]:
         options |= {"words": words, "mismatch": compare.sort_mismatch}
         listed = list(cases)
-        with adding(_WRITE_SORTED_NEEDS, "No line of yours"):
+        # A race that lacks only a barrier has its advice already.
+        with adding(_WRITE_SORTED_NEEDS, r"(?s)\A(?!.*between the two).*No line of yours"):
             return _check_part(
                 answer, needs, harness, _sort_block, listed, compare.sorted_copy, **options
             )

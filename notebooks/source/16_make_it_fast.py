@@ -454,9 +454,9 @@ figures.report("Occupancy")
 # %% [markdown]
 """
 Registers limit the occupancy. With our `deliver` the new split needs fewer, but they are still its limit.
-Most of them hold a thread's keys and tags. So let's halve the keys per thread. Since it costs only a line, we also
-try the opposite: 24 keys per thread, and a larger capacity for the finish. Larger buckets are fewer, so
-the fanout falls too.
+Most of them hold a thread's keys and tags. So let's halve the keys per thread. Since it costs only a
+line, we also try the opposite: 24 keys per thread, and a larger capacity for the finish. Larger buckets
+are fewer, so the fanout falls too.
 
 > **Predict.** Which of the two will be faster?
 """

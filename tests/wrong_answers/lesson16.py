@@ -52,7 +52,7 @@ WRONG = {
         ),
     ],
     "SORT_SLOTS": [
-        ("ends, out);\n  __syncthreads();", "ends, out);", "race"),
+        ("ends, out);\n  __syncthreads();", "ends, out);", "race(?!.*`write_sorted` needs)"),
         (("keys[SLOTS]", "i < SLOTS"), ("keys[ITEMS]", "i < ITEMS"), "count = 2,902"),
         ("in[min(i * THREADS + me, count - 1)]", "in[i * THREADS + me]", "out of bounds"),
         (COUNTED, "atomicAdd(counter_of(keys[i], bins), 1);", "count = 5 "),
@@ -73,7 +73,7 @@ WRONG = {
                     "    high = max(high, keys[i]);\n"
                     f"    if (i * THREADS + me >= count) keys[i] = {none};\n",
                 ),
-                r"(-inf|nan) at `in\[7\]`.*No line of yours",
+                r"(-inf|nan) at `in\[7\]`.*`write_sorted` needs.*No line of yours",
             )
             for none in ("INT_MIN", "INT_MAX", "0")
         ),
