@@ -251,17 +251,21 @@ def SORT_SLOTS(answer: Answer) -> str:
     def floats(n: int, low: float, high: float) -> Case:
         return (low + (high - low) * torch.rand(n, generator=RNG),)
 
-    def with_outlier(key: int, position: int) -> Case:
+    special: dict[int, str] = {}  # what to say of an input, by its id
+
+    def with_key(key: int, position: int) -> Case:
         keys = _ints(520, -(2**28), 2**28)
-        keys[position], keys[100] = key, 0
-        return (from_keys(keys),)
+        keys[position] = key
+        x = from_keys(keys)
+        special[id(x)] = f", and the key {key} ({x[position]:.3g}) at `in[{position}]`"
+        return (x,)
 
     def words(case: Case) -> str:
-        (x,) = case
-        outliers = "".join(
-            f", and {x[p]:.3g} at `in[{p}]`" for p in (~(x.abs() < 1e9)).nonzero()[:, 0]
-        )
-        return f"count = {len(x):,} and CAPACITY = {full:,}{outliers}"
+        return f"count = {len(case[0]):,} and CAPACITY = {full:,}{special.get(id(case[0]), '')}"
+
+    slots = (7, THREADS + 6, 2 * THREADS + 5)
+    odd = [with_key(key, position) for key in (INT_MIN, INT_MAX) for position in slots]
+    odd += [with_key(key, 7) for key in (INT_MIN + 2**25, INT_MAX - 2**25, 0, -1)]
 
     def one_read(x: Tensor) -> int:
         return len(x) // 8 + full // 32 + 8  # a slot with no key may read one again
@@ -284,9 +288,7 @@ def SORT_SLOTS(answer: Answer) -> str:
             "shared memory for each key, so the bins are too wide. Do `low` and `high` come from "
             "real keys only?"
         )
-    slots = (7, THREADS + 6, 2 * THREADS + 5)
-    check(*(with_outlier(key, position) for key in (INT_MIN, INT_MAX) for position in slots))
-    check(with_outlier(INT_MIN + 2**25, 7), with_outlier(INT_MAX - 2**25, 7))
+    check(*odd)
     budget = Budget("sectors_read", one_read, "Read each key once, with neighbours side by side.")
     sizes = (full * 2 // 3 + 1, full - 1, full)
     check(*(floats(n, 1, 2) for n in sizes), budgets=[budget])

@@ -57,7 +57,11 @@ WRONG = {
         ("in[min(i * THREADS + me, count - 1)]", "in[i * THREADS + me]", "out of bounds"),
         (COUNTED, "atomicAdd(counter_of(keys[i], bins), 1);", "count = 5 "),
         ("max(high, keys[i])", "max(low, keys[i])", "count = "),
-        ("high = max(high, keys[i])", "if (i * THREADS + me < count) high = keys[i]", "nan at"),
+        (
+            "high = max(high, keys[i])",
+            "if (i * THREADS + me < count) high = keys[i]",
+            "the key 2147483647 ",
+        ),
         (
             "low = min(low, keys[i]);\n    high = max(high, keys[i]);",
             "if (keys[i] < low) low = keys[i];\n    else if (keys[i] > high) high = keys[i];",
@@ -73,9 +77,9 @@ WRONG = {
                     "    high = max(high, keys[i]);\n"
                     f"    if (i * THREADS + me >= count) keys[i] = {none};\n",
                 ),
-                r"(-inf|nan) at `in\[7\]`.*`write_sorted` needs.*No line of yours",
+                rf"the key {none} \(.*\) at `in\[7\]`.*`write_sorted` needs.*No line of yours",
             )
-            for none in ("INT_MIN", "INT_MAX", "0")
+            for none in (-(2**31), 2**31 - 1, 0, -1)
         ),
         (LOAD, "keys[i] = in[min(i * THREADS + me, count - 1)];", "count = 5 "),
         (
