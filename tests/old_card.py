@@ -39,6 +39,7 @@ from helpers.kernels import contract, radix, reduction, row_sort, vector_add
 from helpers.notebook.sources import read_cells
 from helpers.worker import server
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_map_only
 
 T4 = Limits(warps=32, blocks=16, shared_bytes=65536, reserved_bytes=0, block_shared_bytes=65536)
 
@@ -50,7 +51,9 @@ def become_a_t4():
     torch_cuda._PROPERTIES.L2_cache_size = 2**22
     perform = operators._perform  # which refuses a lesson's own operators
     operators._perform = lambda op, args, kwargs: (
-        perform(op, args, kwargs) if op.namespace == "aten" else card.place(op(*args, **kwargs))
+        perform(op, args, kwargs)
+        if op.namespace == "aten"
+        else tree_map_only(torch.Tensor, card.place, op(*args, **kwargs))
     )
     torch.library.opcheck = lambda *args: None
     return launching.using(arch=75, compile=True)
@@ -138,6 +141,14 @@ def rehearse(fn):
 rehearse.needs = lambda capability, to: rehearse  # an edited one is run on any card
 
 
+def changed_by(statement, namespace):
+    """The object, if any, that a statement such as `log.add(result)` would have changed."""
+    match statement:
+        case ast.Expr(ast.Call(ast.Attribute(ast.Name(name)))):
+            return set() if isinstance(namespace.get(name), types.ModuleType) else {name}
+    return set()
+
+
 def lesson(source, answers, quick):
     def check(name, answer):
         verdict = mark(exercises_of(source)[name], answer) if answers else None
@@ -165,7 +176,7 @@ def lesson(source, answers, quick):
             if not isinstance(node, ast.FunctionDef | ast.ClassDef):
                 assigned = {name.id for name in names if isinstance(name.ctx, ast.Store)}
                 if unknown & ({name.id for name in names} - assigned):
-                    unknown |= assigned
+                    unknown |= assigned | changed_by(node, vars(module))
                     continue
                 unknown -= assigned
             elif "@helpers.experiment" in ast.unparse(node):

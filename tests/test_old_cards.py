@@ -27,10 +27,11 @@ def on_a_t4(*arguments):
 
 def test_the_library_and_the_lessons_kernels_compile_for_a_t4_and_fit():
     """test_lessons.py does it for the published Triton kernels. old_card.py alone does all."""
-    launched = on_a_t4("--quick", "library", "09", "14", "15", "17")
+    launched = on_a_t4("--quick", "library", "09", "13", "14", "15", "17")
     assert {"sort_rows_kernel", "scatter_kernel", "private_kernel"} <= launched["library"]
     assert "byte_kernel" not in launched["library"]
     assert {"add", "count_in_shared", "take_tickets"} <= launched["09"]
+    assert "scatter_kernel" in launched["13"]  # it also calls `sort`, an operator with two results
     assert {"copy_wide<16>", "scan_often", "split<16>"} <= launched["14"]
     assert launched["15"] == {"choose", "count", "split", "finish"}
     assert {"normalise_kernel", "best_in_groups_kernel", "gradient_kernel"} <= launched["17"]
