@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 from helpers.kernels import block_shapes, cuda_build, sort_engine, sort_plans
-from sort_cases import spread
+from sort_cases import spread, thresholds
 
 # The architecture, kB of shared memory and threads of an SM, and what the driver keeps per block.
 CARDS = {"T4": (75, 64, 1024, 0), "RTX 30": (86, 100, 1536, 1024), "A100": (80, 164, 2048, 1024)}
@@ -59,15 +59,26 @@ def test_every_plan_is_in_range_and_its_tables_are_small(shape):
     for _ in range(2000):
         n = spread(rng, capacity + 1, sort_engine.MAX_KEYS)
         rows = rng.choice([1, spread(rng, 1, sort_engine.MAX_KEYS // n)])
-        levels, segments, offsets = sort_plans.plan(n, rows, capacity, rng.random() < 0.5), rows, 0
+        distinct = rng.random() < 0.5
+        levels, segments, offsets = sort_plans.plan(n, rows, capacity, distinct), rows, 0
         for fanout, samples, tile in levels:
             assert (
                 2 <= fanout <= 256 and 16 * fanout <= samples <= capacity and 0 < tile <= capacity
             )
             offsets += (fanout + 1) * (rows * n // tile + segments)
             segments *= fanout
-        assert rows * n <= 0.64 * capacity * segments
+        assert rows * n <= (0.62 if distinct else 0.61) * capacity * segments
         assert 2 * offsets <= 0.5 * rows * n + 10**6  # bytes
+
+
+@pytest.mark.nvcc
+def test_every_plan_of_fast_sort_is_accepted_and_keeps_to_the_scratch_bound():
+    rng, shape, most = random.Random(0), block_shapes.SHAPES[228][4], sort_engine.MAX_KEYS
+    operators = sort_engine.build(4, 4, shape, [90])
+    sizes = [spread(rng, 1, most) for _ in range(3000)] + [most]
+    for n in sizes + [n + step for n in thresholds(most, shape.capacity) for step in (0, 1)]:
+        if numbers := [number for level in sort_plans.plan(n) for number in level]:
+            assert operators.long_rows_workspace(1, n, numbers) <= 1.25 * 4 * n + 16e6
 
 
 def test_too_few_candidates_are_rare_and_too_many_are_rarer():
