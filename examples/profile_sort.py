@@ -1,4 +1,4 @@
-"""Run lesson 15's sort once, for a profiler to watch. Lesson 16 has the command."""
+"""Run lesson 15's sort once, for a profiler to watch. The command is in data/reports/split.txt."""
 
 import helpers
 import torch

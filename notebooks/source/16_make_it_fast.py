@@ -116,8 +116,9 @@ figures.report("Memory Workload Analysis")
 
 # %% [markdown]
 """
-The third piece of advice is the one that concerns our bottleneck. Two thirds of all passes for shared
-loads are bank conflicts. In lesson 15 a trace showed that most shared loads belong to the search.
+The last two pieces of advice are about shared memory, and promise almost the same gain. But look at
+their counts: the loads make twenty times as many passes as the stores. Two thirds of those are bank
+conflicts, and in lesson 15 a trace showed that most shared loads belong to the search.
 
 To make such a report on your own GPU, install Nsight Compute, and put `ncu` before any program that
 launches the kernel. Section 9 writes such a program, `my_sort.py`:
