@@ -13,6 +13,7 @@ from helpers.exercises import Answer, Budget, Wrong, check_cuda, exercise, fresh
 from helpers.exercises.cuda_checks import compiled
 from helpers.exercises.feedback import adding
 from helpers.exercises.kernel_checks import RNG, Case
+from helpers.exercises.long_inputs import check_long
 from helpers.kernels.sort_parts import PARTS, Settings, constants, sample_sort, to_keys
 from helpers.poison import is_poison
 from helpers.tracing import Trace
@@ -308,12 +309,14 @@ def _level_in_words(
 
 
 def _levels() -> list[Case]:
+    """The last is too long to trace. Its length times a block's number needs 33 bits."""
     return [
         _level([10], 4, 1),
         _level([5, 9], 4, 1),
         _level([2 * TILE + 301], 7, 1),
         _level([3 * TILE + 3, 0, 1, 2 * TILE], 5, 2),
         _level([300, 2], THREADS, 3),
+        _level([1_200_000], 4, 4000),
     ]
 
 
@@ -341,6 +344,7 @@ def _check_level(
     run: Callable[..., Any],
     cases: list[Case],
     reference: Callable[..., Any],
+    mismatch: Callable[[Any, Any], Mismatch | None] = compare.exact_mismatch,
     **options: Any,
 ) -> None:
     """For a kernel whose blocks share out the segments."""
@@ -352,11 +356,19 @@ def _check_level(
         if starts.diff().max() >= blocks * TILE and len(readers) == 1 < blocks:
             raise Wrong("The result is right, but one block reads all the keys of its segment.")
 
+    *short, long = cases
+    options |= {"also": shared_out, "mismatch": mismatch}
     with adding("`load_splitters` fills that table.", r"table\[\d+\] before any thread"):
-        _check_part(
-            answer, name, run, cases, reference, _level_in_words, also=shared_out, **options
-        )
+        _check_part(answer, name, run, short, reference, _level_in_words, **options)
     _check_in_the_sort(answer, name)
+    check_long(
+        compiled(answer, run, _around(name, SMALL)[0]),
+        long,
+        reference,
+        "Does a product of yours overflow 32 bits?",
+        mismatch=mismatch,
+        words=lambda case: _level_in_words(*case),
+    )
 
 
 _COALESCED = "In each load, neighbouring threads should read neighbouring keys, and each only once."

@@ -13,16 +13,24 @@ from helpers.tracing import Launch, Trace
 _LONGEST = 2**24
 
 
-def check_long(answer: Answer, case: Case, reference: Callable[..., Any], clue: str = "") -> None:
+def check_long(
+    answer: Answer,
+    case: Case,
+    reference: Callable[..., Any],
+    clue: str = "",
+    *,
+    mismatch: Callable[[Any, Any], compare.Mismatch | None] = compare.close_mismatch,
+    words: Callable[[Case], str] = describe,
+) -> None:
     """Raise Wrong unless the result is right on `case`, which is run without a trace."""
-    when = f"It is right on shorter inputs. But with {describe(case)}"
+    when = f"It is right on shorter inputs. But with {words(case)}"
     try:
         got = answer.call(*case)
     except worker.TimedOut:
         return  # small blocks are slow on the model, and are not wrong for that
     except worker.WorkerError as error:
         raise failure(error, when) from None
-    if problem := compare.close_mismatch(got, reference(*case)):
+    if problem := mismatch(got, reference(*case)):
         message = f"{when}, the result is wrong. {problem.reason} {clue}"
         raise Wrong(message.strip(), problem.detail)
 

@@ -3,6 +3,19 @@ TIES = "grouped[q] < key || (grouped[q] == key && q < p)"
 NEXT_PICK = "b < fanout - 1 && mine == pick(sample, b + 1, fanout)"
 KEY_LOOP = "p += gridDim.x * THREADS"
 ALL_EQUAL = "if (lowest == splitters[b]) return;"
+OWN_KEYS = "starts[s] + blockIdx.x * THREADS + me; p < end; p += gridDim.x * THREADS"
+OWN_TILES = "starts[s] + blockIdx.x * TILE; first < end; first += gridDim.x * TILE"
+
+
+def in_pieces(block, kernel):
+    """Each block takes one piece of its segment. `block` is `blockIdx.x`, as some type."""
+    edge = "starts[s] + int((end - starts[s]) * ({}) / gridDim.x)".format
+    begin, end = edge(block), edge(f"{block} + 1")
+    if kernel == "count":
+        return OWN_KEYS, f"{begin} + me; p < {end}; p += THREADS"
+    loop = f"{begin}, last = {end}; first < last; first += TILE"
+    return (OWN_TILES, "end - first"), (loop, "last - first")
+
 
 WRONG = {
     "GROUP_BY_BIN": [
@@ -38,12 +51,14 @@ WRONG = {
         ("  __syncthreads();\n", "", "race"),
         ("  sizes[me] = 0;\n", "", "before any thread has written"),
         ("  load_splitters(splitters, fanout);\n", "  __syncthreads();\n", "before any thread"),
+        ("  load_splitters(splitters, fanout);\n", "", "fills that table"),
         (
             f"blockIdx.x * THREADS + me; p < end; {KEY_LOOP}",
             "me; p < end && blockIdx.x == 0; p += THREADS",
             "one block reads all",
         ),
         ("s * fanout + me", "me", "should hold"),
+        (*in_pieces("blockIdx.x", "count"), "overflow 32 bits"),
         (
             "atomicAdd(&counts[s * fanout + me], sizes[me])",
             "counts[s * fanout + me] = sizes[me]",
@@ -56,6 +71,7 @@ WRONG = {
         ("first += gridDim.x * TILE", "first += 1 << 20", "is not filled"),
         ("first += gridDim.x * TILE", "first += TILE", "out of bounds|race"),
         ("  load_splitters(splitters, fanout);\n", "", "fills that table"),
+        (*in_pieces("blockIdx.x", "split"), "overflow 32 bits"),
     ],
     "FINISH": [
         (ALL_EQUAL, "", "only one value"),
@@ -88,7 +104,14 @@ RIGHT = {
             f"{NEXT_PICK} && (b == 0 || mine != pick(sample, b - 1, fanout))",
         )
     ],
-    "COUNT": [("if (me < fanout) ", ""), ("me < fanout", "sizes[me] > 0")],
-    "SPLIT": [("s * fanout, out);", "s * fanout, out);\n    __syncthreads();")],
+    "COUNT": [
+        ("if (me < fanout) ", ""),
+        ("me < fanout", "sizes[me] > 0"),
+        in_pieces("(long long)blockIdx.x", "count"),
+    ],
+    "SPLIT": [
+        ("s * fanout, out);", "s * fanout, out);\n    __syncthreads();"),
+        in_pieces("(long long)blockIdx.x", "split"),
+    ],
     "FINISH": [("count == 0", "count < 2")],
 }
