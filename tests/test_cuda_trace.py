@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import re
 
 import helpers
 import numpy as np
@@ -179,6 +180,24 @@ def test_a_barrier_inside_the_condition_of_a_tree_sum_is_found(first_step):
 )
 def test_threads_that_are_done_hold_up_no_barrier(body):
     assert not traced(body, (3 if "<= b" in body else 1, 64)).undefined
+
+
+SWAP = """__shared__ int s[64];
+__device__ void fill(int t, int n) { s[t] = t; if (n < 9) return;
+  __syncthreads(); }"""
+
+
+@pytest.mark.parametrize(
+    ("body", "advice"),
+    [
+        ("fill(t, x[5]); out[t] = s[63 - t];", r"Thread 0 never comes to the barrier.*\n +line 3:"),
+        ("s[t] = t;\nif (x[0]) __syncthreads();\nout[t] = s[63 - t];", r"never comes.*\n +line 6:"),
+        ("fill(t, x[9]); s[t] = x[t];\nout[t] = s[63 - t];", "Put __syncthreads"),
+        ("s[t] = t;\nout[t] = s[63 - t];\nif (x[0]) __syncthreads();", "Put __syncthreads"),
+    ],
+)
+def test_a_race_names_a_barrier_between_its_lines_that_is_skipped(body, advice):
+    assert re.search(advice, str(traced(body, before=SWAP).races[0]))
 
 
 def test_a_load_beside_atomics_is_sent_to_their_result():

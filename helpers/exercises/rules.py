@@ -126,8 +126,10 @@ def _check_races(trace: Trace) -> None:
 
 
 def _race_or_undefined(trace: Trace) -> Wrong:
-    """A race comes first, since it can leave something unwritten, or make a read too early."""
-    if trace.races:
+    """The earlier of the two, since each can cause the other."""
+    until_race = trace.launches[: trace.races[0].launch + 1] if trace.races else []
+    threaded = [launch for launch in until_race if isinstance(launch, ThreadLaunch)]
+    if trace.races and not any(launch.unwritten_first for launch in threaded):
         return Wrong("Your kernel has a race.", str(trace.races[0]))
     return Wrong(_UNDEFINED, str(trace.undefined[0]))
 

@@ -53,6 +53,7 @@ WRONG = {
     ],
     "SORT_SLOTS": [
         ("ends, out);\n  __syncthreads();", "ends, out);", "race(?!.*`write_sorted` needs)"),
+        ("me < count) grouped", "me >= count) return;\n    grouped", "never comes to the barrier"),
         (("keys[SLOTS]", "i < SLOTS"), ("keys[ITEMS]", "i < ITEMS"), "count = 2,902"),
         ("in[min(i * THREADS + me, count - 1)]", "in[i * THREADS + me]", "out of bounds"),
         (COUNTED, "atomicAdd(counter_of(keys[i], bins), 1);", "count = 5 "),

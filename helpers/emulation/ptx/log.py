@@ -55,6 +55,7 @@ class Log:
         self.entries: list[Entry] = []
         self.knowledge = Knowledge()
         self.barriers = 0  # the most that one block has passed
+        self.passed: list[dict[Line, Array]] = []  # by machine: which threads passed each barrier
         self.stray: Entry | None = None  # one block's part of the access that was out of bounds
         self.fault: Undefined | None = None
 

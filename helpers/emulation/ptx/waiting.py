@@ -63,7 +63,10 @@ class Waiting:
         # For a thread that has gone on to later work while others wait for it: where they wait.
         self._skipped = np.full(machine.size, -1)
         self._any_skipped = False
-        self._passed: dict[Line, Array] = defaultdict(lambda: np.zeros(machine.size, bool))
+        barriers = (wait.step.where for wait in self.waits.values() if wait.for_block)
+        self._passed: dict[Line, Array] = {line: np.zeros(machine.size, bool) for line in barriers}
+        if machine.order:
+            machine.order.log.passed.append(self._passed)
 
     def arrive(self, block: BasicBlock, ids: Array) -> None:
         self.at[block] = np.sort(np.concatenate([self.at[block], ids])) if block in self.at else ids

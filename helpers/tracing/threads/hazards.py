@@ -5,6 +5,8 @@ volatile, and nothing puts them in order. The threads of a warp are not taken to
 stores of the same value do not race, since either order gives the same result.
 """
 
+import dataclasses
+import math
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -62,8 +64,9 @@ class Touches:
     def _index(self, rows: Array, array: str) -> Array:
         return (self.address[rows] - self.layouts[array].address) // self.layouts[array].itemsize
 
-    def unwritten(self) -> list[Undefined]:
-        """One for each line that reads an element before any thread of the block has written it.
+    def unwritten(self) -> list[tuple[int, Undefined]]:
+        """One for each line that reads an element before any thread of the block has written it,
+        with the number of its entry in the log.
 
         A read that races with a later write is left out: what is missing there is a barrier.
         """
@@ -71,7 +74,7 @@ class Touches:
         first[self._racing.ravel()] = False
         rows = np.flatnonzero(first & self._of_entries(lambda entry: entry.site.reads))
         rows = rows[np.argsort(self.entry[rows], kind="stable")]
-        found: dict[Line, Undefined] = {}
+        found: dict[Line, tuple[int, Undefined]] = {}
         for row in rows[np.diff(self.entry[rows], prepend=-1) != 0]:
             site = self.log.entries[self.entry[row]].site
             block, thread = divmod(int(self.thread[row]), self.pitch)
@@ -83,7 +86,7 @@ class Touches:
             )
             who = position_at(block, self.run.grid), position_at(thread, self.run.block)
             fault = Undefined("unwritten", self.run.kernel.__name__, *who, site.where, message)
-            found.setdefault(site.where, fault)
+            found.setdefault(site.where, (int(self.entry[row]), fault))
         return list(found.values())
 
     def races(self) -> list[dict[str, Any]]:
@@ -164,8 +167,26 @@ class Touches:
                 {
                     "entries": self.entry[rows].tolist(),
                     "threads": self.thread[rows].tolist(),
+                    "skipped": self._skipped_barrier(rows),
                     "index": int(self._index(rows[0], array)),
                     "indices": np.unique(self._index(writer[mine], array)),
                 }
             )
         return races
+
+    def _skipped_barrier(self, rows: list[Any]) -> tuple[int, tuple] | None:
+        """Which of two racing threads never passed a barrier that the text has between their
+        accesses, and that barrier's line.
+        """
+        if self.log.stray or self.log.fault:
+            return None  # the launch was stopped, perhaps on the way there
+        lines = [self.log.entries[entry].site.where for entry in self.entry[rows]]
+        for above, other in (lines, lines[::-1]):
+            end = other.number if other.file == above.file else math.inf
+            in_file = (line for line in self.log.passed[0] if line.file == above.file)
+            if between := [line for line in in_file if above.number < line.number < end]:
+                barrier = min(between, key=lambda line: line.number)
+                passed = np.concatenate([machine[barrier] for machine in self.log.passed])
+                if not (theirs := passed[self.thread[rows]]).all():
+                    return int(theirs.argmin()), dataclasses.astuple(barrier)
+        return None

@@ -41,6 +41,7 @@ class ThreadRace(Race):
     between: str  # "threads" of one warp, "warps" of one block, or "blocks"
     threads: tuple[Position, Position]
     example: int  # the index at which those two meet
+    skipped: tuple[Position, Line] | None  # a barrier between the lines, and who never passed it
 
     @property
     def index(self) -> int:
@@ -61,9 +62,16 @@ class ThreadRace(Race):
         cause = "line" if writer.where == other.where and self.between != "blocks" else self.between
         cause = "atomic" if (writer.kind, other.kind) == ("atomic", "load") else cause
         extent = f" In all, {len(self.indices):,} elements race." if len(self.indices) > 1 else ""
+        advice = _ADVICE[cause] + extent
+        if self.skipped and self.between != "blocks":
+            thread, barrier = self.skipped
+            advice = (
+                f"Thread {position_name(thread)} never comes to the barrier below. Look for a "
+                f"`return` or a condition that takes it past.{extent}\n    {barrier}"
+            )
         return (
             f"In {self.kernel}, {one} {_VERBS[writer.kind]} {place}, and {two} {again}.{lines}\n"
-            f"{_ADVICE[cause]}{extent}"
+            f"{advice}"
         )
 
 
@@ -100,6 +108,8 @@ class ThreadLaunch(Launch):
         self.undefined = [
             Undefined(**fields | {"where": Line(**fields["where"])}) for fields in data["undefined"]
         ]
+        # Whether it read unwritten shared memory before any race could have had an effect.
+        self.unwritten_first: bool = data["unwritten_first"]
         sites = [Site(Line(*where), *rest) for where, *rest in data["sites"]]
         numbers, counts = data["rows"].numpy().T
         parts = (np.split(data[key].numpy(), np.cumsum(counts)) for key in ("threads", "offsets"))
@@ -200,16 +210,19 @@ class ThreadLaunch(Launch):
                 for step, thread in zip(steps, race["threads"], strict=True)
             )
             between = "threads" if one // WARP_SIZE == two // WARP_SIZE else "warps"
+            threads = (
+                position_at(one % self.pitch, self.block),
+                position_at(two % self.pitch, self.block),
+            )
+            skipped = race["skipped"] and (threads[race["skipped"][0]], Line(*race["skipped"][1]))
             yield ThreadRace(
                 "read-write" if other.kind == "load" else "write-write",
                 *(self.kernel, number, writer.tensor, race["indices"].numpy(), (writer, other)),
                 steps[0].site.space,
                 between if writer.program == other.program else "blocks",
-                (
-                    position_at(one % self.pitch, self.block),
-                    position_at(two % self.pitch, self.block),
-                ),
+                threads,
                 race["index"],
+                skipped,
             )
 
     def __repr__(self) -> str:

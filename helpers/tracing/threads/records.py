@@ -23,12 +23,15 @@ class ThreadRecord:
         sites = {site: i for i, site in enumerate(dict.fromkeys(entry.site for entry in entries))}
         tensors = {region.name: Layout.of(region.tensor) for region in run.memory.regions}
         shared = self._shared_layouts(list(sites))
-        races, undefined = [], []
+        races, unwritten = [], []
         for space, numbers in self._by_memory(log.entries):
             layouts = shared if space == "shared" else tensors
             touches = hazards.Touches(run, log, numbers, layouts)
-            undefined += touches.unwritten() if space == "shared" else []
+            unwritten += touches.unwritten() if space == "shared" else []
             races += touches.races()
+        unwritten.sort(key=lambda read: read[0])
+        undefined = [*(fault for _, fault in unwritten), *filter(None, [log.fault])]
+        first_race = min(map(self._takes_effect, races), default=len(entries))
         rows = [(sites[entry.site], len(entry.threads)) for entry in entries]
         return {
             "kernel": run.kernel.__name__,
@@ -43,8 +46,14 @@ class ThreadRecord:
             "stopped": log.stray is not None,
             "barriers": log.barriers,
             "races": sorted(races, key=lambda race: max(race["entries"])),
-            "undefined": [dataclasses.asdict(u) for u in [*undefined, *filter(None, [log.fault])]],
+            "undefined": [dataclasses.asdict(fault) for fault in undefined],
+            "unwritten_first": any(entry < first_race for entry, _ in unwritten),
         }
+
+    def _takes_effect(self, race: dict[str, Any]) -> int:
+        """The entry from which a value can depend on the race: its read, or its second store."""
+        reads = [number for number in race["entries"] if self.log.entries[number].site.reads]
+        return min(reads, default=max(race["entries"]))
 
     def _shared_layouts(self, sites: list[Site]) -> dict[str, Layout]:
         layouts = {}
