@@ -190,8 +190,8 @@ __device__ void fill(int t, int n) { s[t] = t; if (n < 9) return;
 @pytest.mark.parametrize(
     ("body", "advice"),
     [
-        ("fill(t, x[5]); out[t] = s[63 - t];", r"Thread 0 never comes to the barrier.*\n +line 3:"),
-        ("s[t] = t;\nif (x[0]) __syncthreads();\nout[t] = s[63 - t];", r"never comes.*\n +line 6:"),
+        ("fill(t, x[5]); out[t] = s[63 - t];", r"Thread 0 misses the barrier.*\n +line 3:"),
+        ("s[t] = t;\nif (x[0]) __syncthreads();\nout[t] = s[63 - t];", r"misses.*\n +line 6:"),
         ("fill(t, x[9]); s[t] = x[t];\nout[t] = s[63 - t];", "Put __syncthreads"),
         ("s[t] = t;\nout[t] = s[63 - t];\nif (x[0]) __syncthreads();", "Put __syncthreads"),
     ],

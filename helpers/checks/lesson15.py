@@ -1,69 +1,32 @@
 """Checks for "Build the sort". Each answer is tried alone, and then as a part of the whole sort."""
 
 import itertools
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import torch
-from helpers import compare, units
-from helpers.checks.whole_sort import check_whole_sort
+from helpers import compare
+from helpers.checks.lesson15_levels import LONG, bucket_sizes, buckets_of, check_level
+from helpers.checks.lesson15_parts import (
+    INT_MAX,
+    INT_MIN,
+    SMALL,
+    THREADS,
+    TILE,
+    around,
+    check_in_the_sort,
+    check_part,
+    ints,
+    lengths,
+)
 from helpers.compare import Mismatch
-from helpers.exercises import Answer, Budget, Wrong, check_cuda, exercise, fresh
+from helpers.exercises import Answer, Budget, Wrong, exercise, fresh
 from helpers.exercises.cuda_checks import compiled
 from helpers.exercises.feedback import adding
 from helpers.exercises.kernel_checks import RNG, Case
-from helpers.exercises.long_inputs import check_long
-from helpers.kernels.sort_parts import PARTS, Settings, constants, sample_sort, to_keys
+from helpers.kernels.sort_parts import to_keys
 from helpers.poison import is_poison
-from helpers.tracing import Trace
 
 Tensor = torch.Tensor
-THREADS, INT_MIN, INT_MAX = 256, -(2**31), 2**31 - 1
-SMALL = Settings(capacity=1024, bins=512, items=8)  # none of these is a full-size number
-TILE = THREADS * SMALL.items
-
-
-def _around(name: str, settings: Settings) -> tuple[str, str]:
-    """The course's own C++ before the part `name`, and after it."""
-    at, texts = list(PARTS).index(name), list(PARTS.values())
-    return constants(settings) + "".join(texts[:at]), "".join(texts[at + 1 :])
-
-
-def _check_part(
-    answer: Answer,
-    name: str,
-    run: Callable[..., Any],
-    cases: list[Case],
-    reference: Callable[..., Any],
-    words: Callable[..., str],
-    harness: str = "",
-    **options: Any,
-) -> list[Trace]:
-    """`check_cuda` after the earlier parts. `words(*case)` describes a case to the learner."""
-    before, _ = _around(name, SMALL)
-    options |= {"before": before, "after": harness, "words": lambda case: words(*case)}
-    return check_cuda(answer, run, cases, reference, **options)
-
-
-def _lengths(starts: Tensor) -> str:
-    return ", ".join(f"{n:,}" for n in starts.diff().tolist())
-
-
-def _check_in_the_sort(answer: Answer, name: str) -> None:
-    """At full size, among all the other parts, and through two levels."""
-    settings = Settings(fanout=4)
-    x = torch.randn(9000, generator=RNG).clamp(max=1)
-    whole = compiled(answer, partial(_sort, settings=settings), *_around(name, settings))
-    check_whole_sort(whole, x)
-
-
-def _sort(kernels: Any, x: Tensor, settings: Settings) -> Tensor:
-    return sample_sort(kernels, settings, x)
-
-
-def _ints(*values: int) -> Tensor:
-    return torch.tensor(values, dtype=torch.int32)
 
 
 def _random_ints(n: int, low: int, high: int) -> Tensor:
@@ -137,8 +100,8 @@ def GROUP_BY_BIN(answer: Answer) -> str:
         return f"{numbers} (`in` is shown as keys)"
 
     cases = [
-        (_ints(27, 3, 14, 30, 9, 12, 1, 14, 25, 6), 1, 3),
-        (_ints(-5), -5, 0),
+        (ints(27, 3, 14, 30, 9, 12, 1, 14, 25, 6), 1, 3),
+        (ints(-5), -5, 0),
         (_random_ints(300, -100, 412), -100, 0),
         (_random_ints(SMALL.capacity, INT_MIN, INT_MAX), INT_MIN, 23),
     ]
@@ -147,8 +110,8 @@ def GROUP_BY_BIN(answer: Answer) -> str:
         "`bin_of` takes a key, and `in` holds bits. Use `to_key`.",
         r"bin_of\(in\[",
     ):
-        _check_part(answer, "GROUP_BY_BIN", _group, cases, _the_case, words, **options)
-    _check_in_the_sort(answer, "GROUP_BY_BIN")
+        check_part(answer, "GROUP_BY_BIN", _group, cases, _the_case, words, **options)
+    check_in_the_sort(answer, "GROUP_BY_BIN")
     return "The keys lie bin by bin, and each counter marks the end of its bin."
 
 
@@ -196,22 +159,22 @@ def _sorting_places(places: Tensor, case: Case) -> Mismatch | None:
 )
 def PLACE_OF(answer: Answer) -> str:
     def words(grouped: Tensor, bins: Tensor) -> str:
-        return f"bins of {_lengths(bins)} keys"
+        return f"bins of {lengths(bins)} keys"
 
-    crowd = torch.cat([_ints(-50), _random_ints(60, -4, 5), _ints(50)])
+    crowd = torch.cat([ints(-50), _random_ints(60, -4, 5), ints(50)])
     cases = [
-        (_ints(3, 1, 6, 12, 9, 10, 25), _ints(0, 3, 6, 7)),
-        (_ints(3, 1, 14, 9, 14, 12, 14), _ints(0, 2, 7)),
-        (crowd, _ints(0, 1, 61, 62)),
-        (_ints(INT_MAX, 0, INT_MIN, INT_MAX, -1, INT_MIN, INT_MAX - 1), _ints(0, 7)),
+        (ints(3, 1, 6, 12, 9, 10, 25), ints(0, 3, 6, 7)),
+        (ints(3, 1, 14, 9, 14, 12, 14), ints(0, 2, 7)),
+        (crowd, ints(0, 1, 61, 62)),
+        (ints(INT_MAX, 0, INT_MIN, INT_MAX, -1, INT_MIN, INT_MAX - 1), ints(0, 7)),
     ]
     options: dict[str, Any] = {"harness": _CALL_PLACE_OF, "mismatch": _sorting_places}
-    _check_part(answer, "PLACE_OF", _places, cases, _the_case, words, **options)
-    alone = (torch.arange(500, dtype=torch.int32), _ints(490, 493))
-    trace = compiled(answer, _places, _around("PLACE_OF", SMALL)[0], _CALL_PLACE_OF).trace(*alone)
+    check_part(answer, "PLACE_OF", _places, cases, _the_case, words, **options)
+    alone = (torch.arange(500, dtype=torch.int32), ints(490, 493))
+    trace = compiled(answer, _places, around("PLACE_OF", SMALL)[0], _CALL_PLACE_OF).trace(*alone)
     if trace.reads(0)[:490].any() or trace.reads(0)[493:].any():
         raise Wrong("The places are right, but it reads keys outside the bin. That is much slower.")
-    _check_in_the_sort(answer, "PLACE_OF")
+    check_in_the_sort(answer, "PLACE_OF")
     return "Every key gets a place of its own, also among equal keys."
 
 
@@ -285,49 +248,12 @@ def SPLITTER(answer: Answer) -> str:
         (1, 2, INT_MAX),
         _random_ints(40, -20, 20).sort().values.tolist(),
     ]
-    cases = [(_ints(*some, INT_MAX),) for some in picks]
+    cases = [(ints(*some, INT_MAX),) for some in picks]
     options: dict[str, Any] = {"harness": _CALL_SPLITTER, "mismatch": _with_own_buckets}
     with adding("There is no pick after the last one.", r"sample\[1,?\d{3}\]"):
-        _check_part(answer, "SPLITTER", _splitters, cases, torch.clone, words, **options)
-    _check_in_the_sort(answer, "SPLITTER")
+        check_part(answer, "SPLITTER", _splitters, cases, torch.clone, words, **options)
+    check_in_the_sort(answer, "SPLITTER")
     return "Each common key has a bucket to itself, at both ends of the range too."
-
-
-def _level(sizes: list[int], fanout: int, blocks: int) -> Case:
-    """Floats in segments of these sizes, their starts and splitters, the fanout, and gridDim.x."""
-    x = torch.cat([fresh(n, low=-30 + 7 * s, high=30 + 9 * s) for s, n in enumerate(sizes)])
-    splitters = to_keys(fresh(len(sizes), fanout, low=-30, high=50).sort().values)
-    splitters[:, -1] = INT_MAX
-    return x, _ints(0, *itertools.accumulate(sizes)), splitters.flatten(), fanout, blocks
-
-
-def _level_in_words(
-    x: Tensor, starts: Tensor, _: Tensor, fanout: int, blocks: int, *rest: Any
-) -> str:
-    segments = f"{units.plural(len(starts) - 1, 'segment')} of {_lengths(starts)} keys"
-    return f"{segments}, a fanout of {fanout} and gridDim.x = {blocks}"
-
-
-def _levels() -> list[Case]:
-    """The last is too long to trace. Its length times a block's number needs 33 bits."""
-    return [
-        _level([10], 4, 1),
-        _level([5, 9], 4, 1),
-        _level([2 * TILE + 301], 7, 1),
-        _level([3 * TILE + 3, 0, 1, 2 * TILE], 5, 2),
-        _level([300, 2], THREADS, 3),
-        _level([1_200_000], 4, 4000),
-    ]
-
-
-def _buckets(x: Tensor, starts: Tensor, splitters: Tensor, fanout: int) -> Tensor:
-    """The bucket of the float at each place, numbered over all segments."""
-    segment = torch.searchsorted(starts, torch.arange(len(x)), right=True) - 1
-    return segment * fanout + (splitters.view(-1, fanout)[segment] < to_keys(x)[:, None]).sum(1)
-
-
-def _sizes(x: Tensor, starts: Tensor, splitters: Tensor, fanout: int, blocks: int = 0) -> Tensor:
-    return torch.bincount(_buckets(x, starts, splitters, fanout), minlength=len(splitters)).int()
 
 
 def _count(
@@ -336,39 +262,6 @@ def _count(
     counts, grid = splitters.new_zeros(len(splitters) + THREADS), (blocks, len(starts) - 1)
     kernels.count[grid, THREADS](x.view(torch.int32), starts, splitters, fanout, counts)
     return counts[: len(splitters)]
-
-
-def _check_level(
-    answer: Answer,
-    name: str,
-    run: Callable[..., Any],
-    cases: list[Case],
-    reference: Callable[..., Any],
-    mismatch: Callable[[Any, Any], Mismatch | None] = compare.exact_mismatch,
-    **options: Any,
-) -> None:
-    """For a kernel whose blocks share out the segments."""
-
-    def shared_out(trace: Trace, case: Case) -> None:
-        _, starts, _, _, blocks, *_ = case
-        (launch,) = trace.launches
-        readers = {one.program[0] for one in launch.accesses if one.tensor == "in"}
-        if starts.diff().max() >= blocks * TILE and len(readers) == 1 < blocks:
-            raise Wrong("The result is right, but one block reads all the keys of its segment.")
-
-    *short, long = cases
-    options |= {"also": shared_out, "mismatch": mismatch}
-    with adding("`load_splitters` fills that table.", r"table\[\d+\] before any thread"):
-        _check_part(answer, name, run, short, reference, _level_in_words, **options)
-    _check_in_the_sort(answer, name)
-    check_long(
-        compiled(answer, run, _around(name, SMALL)[0]),
-        long,
-        reference,
-        "Does a product of yours overflow 32 bits?",
-        mismatch=mismatch,
-        words=lambda case: _level_in_words(*case),
-    )
 
 
 _COALESCED = "In each load, neighbouring threads should read neighbouring keys, and each only once."
@@ -393,14 +286,14 @@ def COUNT(answer: Answer) -> str:
     def first_keys(
         x: Tensor, starts: Tensor, splitters: Tensor, fanout: int, blocks: int
     ) -> Tensor:
-        buckets = _buckets(x, starts, splitters, fanout)
+        buckets = buckets_of(x, starts, splitters, fanout)
         early = torch.arange(len(x)) - starts[buckets // fanout] < blocks * THREADS
         return torch.bincount(buckets[early], minlength=len(splitters)).int()
 
     mistakes = {
         "Each thread counts only one key. A segment can be longer than its blocks.": first_keys,
         "Every block counts the whole segment. Share it out by `blockIdx.x`.": (
-            lambda *case: _sizes(*case) * case[-1]
+            lambda *case: bucket_sizes(*case) * case[-1]
         ),
     }
     atomics = Budget(
@@ -409,16 +302,15 @@ def COUNT(answer: Answer) -> str:
         "Count in shared memory, and add each bucket's total once.",
     )
     budgets = [atomics, Budget("sectors_read", _sectors_of_one_read, _COALESCED)]
-    _check_level(
+    check_level(
         answer,
         "COUNT",
         _count,
-        _levels(),
-        _sizes,
+        bucket_sizes,
         mistakes=mistakes,
         budgets=budgets,
     )
-    return f"Right on several grids, for segments of 0 to {3 * TILE + 3:,} keys."
+    return f"Right on several grids, for segments of 0 to {LONG:,} keys."
 
 
 def _split(
@@ -439,7 +331,7 @@ def _split(
 def _in_buckets(out: Tensor, case: Case) -> Mismatch | None:
     """The order within a bucket is free."""
     x, starts, splitters, fanout, *_ = case
-    wanted = _buckets(x, starts, splitters, fanout)
+    wanted = buckets_of(x, starts, splitters, fanout)
     places = wanted.sort().values
     for b in wanted.unique().tolist():
         got = out[places == b]
@@ -462,25 +354,24 @@ def _in_buckets(out: Tensor, case: Case) -> Mismatch | None:
     "`cursors + blockIdx.y * fanout`.",
 )
 def SPLIT(answer: Answer) -> str:
-    def with_cursors(*case: Any) -> Case:
-        sizes = torch.nn.functional.pad(_sizes(*case), (0, THREADS))
+    def with_cursors(case: Case) -> Case:
+        sizes = torch.nn.functional.pad(bucket_sizes(*case), (0, THREADS))
         return *case, (sizes.cumsum(0) - sizes).int()
 
     def per_tile(x: Tensor, starts: Tensor, *_: Any) -> int:
         return THREADS * (len(x) // TILE + len(starts) * 3)
 
-    cases = [with_cursors(*case) for case in _levels()]
     budgets = [Budget("atomics", per_tile, "Give `split_tile` whole tiles, and let it reserve.")]
-    _check_level(
+    check_level(
         answer,
         "SPLIT",
         _split,
-        cases,
         _the_case,
+        with_cursors,
         mismatch=_in_buckets,
         budgets=budgets,
     )
-    return "Each segment's keys are in its own buckets, however many tiles it has."
+    return f"Every key reaches its bucket, on several grids, for segments of 0 to {LONG:,} keys."
 
 
 _COPY_OUT = """
@@ -509,7 +400,7 @@ def _last_level(buckets: list[tuple[int, float, float]], fanout: int) -> Case:
         if low == high and b % fanout:
             splitters[b - 1] = splitters[b] - 1
     splitters[fanout - 1 :: fanout] = INT_MAX
-    starts = _ints(0, *itertools.accumulate(n for n, _, _ in buckets))
+    starts = ints(0, *itertools.accumulate(n for n, _, _ in buckets))
     return torch.cat(pieces), starts, splitters, fanout
 
 
@@ -536,13 +427,13 @@ def FINISH(answer: Answer) -> str:
     ]
 
     def words(x: Tensor, starts: Tensor, _: Tensor, fanout: int) -> str:
-        return f"buckets of {_lengths(starts)} keys, a fanout of {fanout} and CAPACITY = {full}"
+        return f"buckets of {lengths(starts)} keys, a fanout of {fanout} and CAPACITY = {full}"
 
     def each_sorted(x: Tensor, starts: Tensor, *_: Any) -> Tensor:
         return torch.cat([piece.sort().values for piece in x.split(starts.diff().tolist())])
 
     options: dict[str, Any] = {"harness": _COPY_OUT, "mismatch": compare.exact_mismatch}
-    traces = _check_part(answer, "FINISH", _finish, cases, each_sorted, words, **options)
+    traces = check_part(answer, "FINISH", _finish, cases, each_sorted, words, **options)
     if traces[3].launches[0].bytes_written > fitting[0].nbytes:
         raise Wrong(
             "It is right, but a bucket of up to `CAPACITY` keys, or of exactly that many, is "
@@ -553,5 +444,5 @@ def FINISH(answer: Answer) -> str:
             "It is right, but it reads a bucket that can hold only one value. The check has one of "
             "5s, and one of minus infinity at the front of each segment."
         )
-    _check_in_the_sort(answer, "FINISH")
+    check_in_the_sort(answer, "FINISH")
     return "It sorts what fits, copes with what does not, and leaves equal keys alone."

@@ -273,8 +273,11 @@ def SORT_SLOTS(answer: Answer) -> str:
     def check(*cases: Case, **options: Any) -> list[Trace]:
         options |= {"words": words, "mismatch": compare.sort_mismatch}
         listed = list(cases)
-        # A race that lacks only a barrier has its advice already.
-        with adding(_WRITE_SORTED_NEEDS, r"(?s)\A(?!.*between the two).*No line of yours"):
+        # A fault at a barrier or a shuffle has its advice already.
+        with adding(
+            _WRITE_SORTED_NEEDS,
+            r"(?s)\A(?!.*(between the two|barrier below|shuffle)).*No line of yours",
+        ):
             return _check_part(
                 answer, needs, harness, _sort_block, listed, compare.sorted_copy, **options
             )

@@ -1,16 +1,31 @@
 """Checks on inputs that are too long to trace, for limits that a short input never meets."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from helpers import compare, worker
+from helpers.emulation.interpreter import OutOfBounds, launching
+from helpers.emulation.ptx.overflow import Overflow
 from helpers.exercises.answer import Answer
 from helpers.exercises.feedback import Wrong, failure
 from helpers.exercises.kernel_checks import Case, describe
 from helpers.tracing import Launch, Trace
 
 _LONGEST = 2**24
+
+
+@contextmanager
+def _trying(described: str) -> Iterator[str]:
+    """Gives the words with which a verdict on the long input begins."""
+    when = f"It is right on shorter inputs. But with {described}"
+    try:
+        yield when
+    except worker.TimedOut:
+        return  # small blocks are slow on the model, and are not wrong for that
+    except worker.WorkerError as error:
+        raise failure(error, when) from None
 
 
 def check_long(
@@ -23,16 +38,32 @@ def check_long(
     words: Callable[[Case], str] = describe,
 ) -> None:
     """Raise Wrong unless the result is right on `case`, which is run without a trace."""
-    when = f"It is right on shorter inputs. But with {words(case)}"
+    with _trying(words(case)) as when:
+        if problem := mismatch(answer.call(*case), reference(*case)):
+            message = f"{when}, the result is wrong. {problem.reason} {clue}"
+            raise Wrong(message.strip(), problem.detail)
+
+
+def check_products(answer: Answer, case: Case, words: Callable[[Case], str] = describe) -> None:
+    """Raise Wrong if CUDA C++ divides a product that has overflowed, in its first or last blocks.
+
+    The numbers in `case` can be far too large to run, if its tensors are short: the blocks work out
+    where their elements are, and stop when they reach for them.
+    """
+    with _trying(words(case)) as when:
+        for backwards in (False, True):
+            if overflow := answer.probe(_overflow_in, case, backwards):
+                advice = "Cast a factor to `long long` first, or do without the product."
+                raise Wrong(f"{when}, a product overflows. {advice}", overflow)
+
+
+def _overflow_in(fn: Callable[..., Any], case: Case, backwards: bool) -> str:
     try:
-        got = answer.call(*case)
-    except worker.TimedOut:
-        return  # small blocks are slow on the model, and are not wrong for that
-    except worker.WorkerError as error:
-        raise failure(error, when) from None
-    if problem := mismatch(got, reference(*case)):
-        message = f"{when}, the result is wrong. {problem.reason} {clue}"
-        raise Wrong(message.strip(), problem.detail)
+        with launching.using(check_products=True, backwards=backwards), suppress(OutOfBounds):
+            fn(*case)
+    except Overflow as overflow:
+        return str(overflow)
+    return ""
 
 
 def check_grid_grows(

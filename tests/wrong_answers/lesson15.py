@@ -26,6 +26,11 @@ WRONG = {
         ("p < count; p += THREADS", "p < count; p += CAPACITY", "before any thread has written"),
         ("padded(bin_of(key, low, shift))", "bin_of(key, low, shift)", "count = 300"),
         ("p = threadIdx.x", "p = blockIdx.x * THREADS + threadIdx.x", "count = 10,"),
+        (
+            FIRST_BARRIER,
+            "  if (threadIdx.x >= count) return;\n" + FIRST_BARRIER,
+            "leaves only that function",
+        ),
         ("BINS / THREADS", "2", "full-size constants"),
     ],
     "PLACE_OF": [
@@ -58,7 +63,14 @@ WRONG = {
             "one block reads all",
         ),
         ("s * fanout + me", "me", "should hold"),
-        (*in_pieces("blockIdx.x", "count"), "overflow 32 bits"),
+        (*in_pieces("blockIdx.x", "count"), "× .* overflows 32 bits"),
+        (KEY_LOOP, "p += (unsigned short)(gridDim.x * THREADS)", "gridDim.x = 300"),
+        ("end = starts[s + 1]", "end = float(starts[s + 1])", "16,777,217 keys.*`float` cannot"),
+        (
+            "  sizes[me] = 0;\n",
+            "  sizes[me] = 0;\n  if (me >= starts[s + 1]) return;\n",
+            "246 of that block's threads returned",
+        ),
         (
             "atomicAdd(&counts[s * fanout + me], sizes[me])",
             "counts[s * fanout + me] = sizes[me]",
@@ -71,7 +83,12 @@ WRONG = {
         ("first += gridDim.x * TILE", "first += 1 << 20", "is not filled"),
         ("first += gridDim.x * TILE", "first += TILE", "out of bounds|race"),
         ("  load_splitters(splitters, fanout);\n", "", "fills that table"),
-        (*in_pieces("blockIdx.x", "split"), "overflow 32 bits"),
+        ("first < end", "first < min(end, starts[s] + 8 * gridDim.x * TILE)", "270,000 keys"),
+        (
+            "blockIdx.x * TILE",
+            "int(end / TILE + 1) * blockIdx.x / (end / TILE + 1) * TILE",
+            "200,000 overflows",
+        ),
     ],
     "FINISH": [
         (ALL_EQUAL, "", "only one value"),

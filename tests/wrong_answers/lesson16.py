@@ -53,7 +53,12 @@ WRONG = {
     ],
     "SORT_SLOTS": [
         ("ends, out);\n  __syncthreads();", "ends, out);", "race(?!.*`write_sorted` needs)"),
-        ("me < count) grouped", "me >= count) return;\n    grouped", "never comes to the barrier"),
+        ("me < count) grouped", "me >= count) return;\n    grouped", "misses the barrier"),
+        (
+            "  int2 bins",
+            "  if (me >= count) return;\n  int2 bins",
+            r"(?s)\A(?!.*`write_sorted` needs).*shuffle",
+        ),
         (("keys[SLOTS]", "i < SLOTS"), ("keys[ITEMS]", "i < ITEMS"), "count = 2,902"),
         ("in[min(i * THREADS + me, count - 1)]", "in[i * THREADS + me]", "out of bounds"),
         (COUNTED, "atomicAdd(counter_of(keys[i], bins), 1);", "count = 5 "),

@@ -20,6 +20,7 @@ class Settings:
     masked_lanes: float = 0  # what a masked-off lane of a load holds, when the load does not say
     backwards: bool = False  # run the programs from the last to the first
     atomic_order: int = 0  # a seed for CUDA C++; an odd one reverses the even one before it
+    check_products: bool = False  # in CUDA C++, raise for one that overflows and is then divided
     arch: int = hardware.ARCH
     compile: bool = False  # down to machine code, and not only through the front end
     execute: bool = True

@@ -22,7 +22,7 @@ from helpers.emulation.ptx.spaces import WINDOWS, Copies, Lanes, Target, element
 _SPACES = {name: name for name in WINDOWS} | {"param": "local", "shared::cta": "shared"}
 _ORDERED = {"volatile", "relaxed", "acquire", "release", "acq_rel"}
 _NULL_PAGE = 2**32
-_FAR_IN_SHARED = 2**22
+_NEAR_IN_SHARED = range(-(2**18), 2**22)  # offsets that a slip in an index could give
 
 
 class Access:
@@ -95,7 +95,7 @@ class Access:
         if target:
             outside = (offsets < 0) | (offsets > target.nbytes - self.width)
         first = int(outside.argmax())
-        if space == "shared" and abs(int(offsets[first])) > _FAR_IN_SHARED:
+        if space == "shared" and int(offsets[first]) not in _NEAR_IN_SHARED:
             target = None  # it may have been meant for any of the arrays
         if target:
             size = target.nbytes // self._itemsize(target)

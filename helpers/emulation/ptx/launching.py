@@ -89,9 +89,10 @@ def _run_blocks(run: ThreadRun, program: Program, given: dict[str, Array]) -> No
     block_bytes = 6 * pitch * len(program.lasting)
     block_bytes += sum(a.nbytes * (pitch if a.space == "local" else 1) for a in run.arrays)
     together = max(min(_THREADS // pitch, _BYTES // max(block_bytes, 1)), 1)
+    firsts = range(0, total if run.settings.execute else 0, together)
     try:
         with np.errstate(all="ignore"):  # a GPU overflows and makes NaNs without a word
-            for first in range(0, total if run.settings.execute else 0, together):
+            for first in firsts[:: -1 if run.settings.backwards else 1]:
                 Machine(program, run, given, first, min(together, total - first)).finish()
     except Undefined as fault:
         if run.log:

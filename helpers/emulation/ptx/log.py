@@ -55,12 +55,16 @@ class Log:
         self.entries: list[Entry] = []
         self.knowledge = Knowledge()
         self.barriers = 0  # the most that one block has passed
-        self.passed: list[dict[Line, Array]] = []  # by machine: which threads passed each barrier
+        self.passed: list[dict[Line, Array]] = []  # by machine: how often threads passed a barrier
         self.stray: Entry | None = None  # one block's part of the access that was out of bounds
         self.fault: Undefined | None = None
 
     def order_for(self, first: int, blocks: int, pitch: int) -> "Recorder":
         return Recorder(self, first, blocks, pitch)
+
+    def passes(self) -> dict[Line, Array]:
+        """For each line with a barrier, how often each thread of the grid has passed it."""
+        return {at: np.concatenate([part[at] for part in self.passed]) for at in self.passed[0]}
 
 
 class Recorder(Order):

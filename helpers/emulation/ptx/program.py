@@ -21,6 +21,7 @@ from helpers.emulation.ptx.flow import (
     written_by,
 )
 from helpers.emulation.ptx.linking import link
+from helpers.emulation.ptx.overflow import checked, divided_products
 from helpers.emulation.ptx.parsing import Function, Instruction, Module, Variable, names_in
 from helpers.emulation.ptx.registers import (
     ON_FLOATS,
@@ -81,6 +82,7 @@ class Program:
         self._fixed = _fixed_addresses(function.body, {v.name for v in variables})
         self.speculation = Speculation(self.flow.blocks, self._fixed)
         self._read = {name for step in function.body for name in read_by(step)}
+        self._divided = divided_products(function.body)
         self._prepare(Operands(self.sizes, frozenset(arguments)), function.body)
 
     def _lay_out(self, function: Function, variables: list[Variable], used: set[str]) -> None:
@@ -118,7 +120,9 @@ class Program:
             for step, finished in zip(block.body, _used_last(block, self.lasting), strict=True):
                 floating = step.modifiers and re.match(r"b?f\d", step.modifiers[-1])
                 build = (ON_FLOATS if floating else ON_INTEGERS)[step.opcode]
-                steps.append((step, self._noting_uses(step, build, operands), finished))
+                run = self._noting_uses(step, build, operands)
+                run = checked(run, step, operands) if id(step) in self._divided else run
+                steps.append((step, run, finished))
             if end and (step := end).opcode in WAITS:
                 self.waits[block] = Wait(end, operands)
             elif end and (end.guard or end.opcode == "brx"):

@@ -45,8 +45,16 @@ class Wait:
         ]
         self.results = [name for name in results if name != "_"]
         self.name = "__syncthreads()" if self.for_block else _NAMES[step.opcode]
+        self.rule = _BLOCK_RULE if self.for_block else _WARP_RULE
 
 
+_BLOCK_RULE = (
+    "Every thread of a block must reach the same __syncthreads(), unless it has left the kernel. "
+    "A `return` in a device function leaves only that function."
+)
+_WARP_RULE = (
+    "Every lane that the mask names must take part, with the same mask, unless it has returned."
+)
 _NAMES = {
     "shfl": "a shuffle",
     "vote": "a vote",
@@ -64,7 +72,7 @@ class Waiting:
         self._skipped = np.full(machine.size, -1)
         self._any_skipped = False
         barriers = (wait.step.where for wait in self.waits.values() if wait.for_block)
-        self._passed: dict[Line, Array] = {line: np.zeros(machine.size, bool) for line in barriers}
+        self._passed: dict[Line, Array] = {line: np.zeros(machine.size, int) for line in barriers}
         if machine.order:
             machine.order.log.passed.append(self._passed)
 
@@ -93,7 +101,7 @@ class Waiting:
         # The compiler may send a thread straight here from a loop in which it has no more to do.
         for place in () if self.machine.program.has_return else self.at:
             wait = self.waits[place]
-            before = ids[self._passed[wait.step.where][ids]] if wait.for_block else ids[:0]
+            before = ids[self._passed[wait.step.where][ids] > 0] if wait.for_block else ids[:0]
             if len(before) and len(culprits := before[self._awaited(place)[before]]):
                 self._disagree(place, int(culprits[0]), "no longer comes to it")
         for place in self.at if self._any_skipped else ():
@@ -117,7 +125,7 @@ class Waiting:
                 wait = self.waits[other]
                 doing = f"waits at {'another ' * (wait.name == self.waits[place].name)}{wait.name}"
                 doing = doing.replace("another a ", "another ")
-                self._disagree(place, int(ids[absent[ids]][0]), doing, wait.step)
+                self._disagree(place, int(ids[absent[ids]][0]), doing, wait)
         ids, masks = self.at[place], self._masks(place)
         odd = masks != masks[np.searchsorted(ids, ids - ids % WARP_SIZE)]
         self._disagree(place, int(ids[odd.argmax()]), "came with another mask")
@@ -138,18 +146,13 @@ class Waiting:
         return (named[:, None] & LANE_BITS != 0).ravel() & machine.alive
 
     def _disagree(
-        self, place: BasicBlock, absent: int, doing: str, there: Instruction | None = None
+        self, place: BasicBlock, absent: int, doing: str, there: Wait | None = None
     ) -> NoReturn:
         machine, wait, ids = self.machine, self.waits[place], self.at[place]
         unit = machine.pitch if wait.for_block else WARP_SIZE
-        steps = [wait.step, *filter(None, [there])]
-        lines = "".join(f"\n    {line}" for line in dict.fromkeys(step.where for step in steps))
-        rule = (
-            "Every thread of a block must reach the same __syncthreads(), unless it has returned."
-            if wait.for_block
-            else "Every lane that the mask names must take part, with the same mask, unless it "
-            "has returned."
-        )
+        waits = [wait, *filter(None, [there])]
+        lines = "".join(f"\n    {line}" for line in dict.fromkeys(one.step.where for one in waits))
+        rule = "\n".join(dict.fromkeys(one.rule for one in waits))
         other = position_name(machine.position(absent)[1])
         message = f"waits at {wait.name}, but thread {other} {doing}.{lines}\n{rule}"
         waiter = ids[np.searchsorted(ids, absent - absent % unit)]
@@ -187,7 +190,7 @@ class Waiting:
             yes = np.bincount(block[group.spread(read(group))], minlength=machine.blocks)
             outcome = {"popc": yes, "and": yes == live, "or": yes > 0}[wait.step.modifiers[-2]]
             results.append(outcome[block[ready]])
-        self._passed[wait.step.where][ids[ready]] = True
+        self._passed[wait.step.where][ids[ready]] += 1
         if machine.order and complete.any():
             machine.order.barrier(np.flatnonzero(complete))
         self._go_on(place, ready, results, doubts.NO_DOUBT)

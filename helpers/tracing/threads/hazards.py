@@ -82,7 +82,7 @@ class Touches:
             message = (
                 f"{verb} {site.array}[{self._index(row, site.array)}] before any thread has "
                 f"written it.\n    {site.where}\nShared memory does not start as zeros. It holds "
-                "whatever an earlier block left there."
+                f"whatever an earlier block left there.{self._about_returns(block)}"
             )
             who = position_at(block, self.run.grid), position_at(thread, self.run.block)
             fault = Undefined("unwritten", self.run.kernel.__name__, *who, site.where, message)
@@ -175,18 +175,30 @@ class Touches:
         return races
 
     def _skipped_barrier(self, rows: list[Any]) -> tuple[int, tuple] | None:
-        """Which of two racing threads never passed a barrier that the text has between their
-        accesses, and that barrier's line.
+        """Which of two racing threads missed a barrier that the text has between their accesses,
+        and that barrier's line.
         """
         if self.log.stray or self.log.fault:
             return None  # the launch was stopped, perhaps on the way there
         lines = [self.log.entries[entry].site.where for entry in self.entry[rows]]
+        passes = self.log.passes()
         for above, other in (lines, lines[::-1]):
             end = other.number if other.file == above.file else math.inf
-            in_file = (line for line in self.log.passed[0] if line.file == above.file)
+            in_file = (line for line in passes if line.file == above.file)
             if between := [line for line in in_file if above.number < line.number < end]:
                 barrier = min(between, key=lambda line: line.number)
-                passed = np.concatenate([machine[barrier] for machine in self.log.passed])
-                if not (theirs := passed[self.thread[rows]]).all():
+                theirs = passes[barrier][self.thread[rows]]
+                if theirs.min() < max(theirs.max(), 1):
                     return int(theirs.argmin()), dataclasses.astuple(barrier)
         return None
+
+    def _about_returns(self, block: int) -> str:
+        """A sentence if some threads of the block ended while others went on to a barrier."""
+        threads = block * self.pitch + np.arange(math.prod(self.run.block))
+        passes = sum((n[threads] for n in self.log.passes().values()), np.zeros_like(threads))
+        if not (gone := np.count_nonzero(passes < passes.max())):
+            return ""
+        return (
+            f"\n{gone:,} of that block's threads returned before a barrier that the others passed. "
+            "Was one of them meant to write it?"
+        )

@@ -41,7 +41,7 @@ class ThreadRace(Race):
     between: str  # "threads" of one warp, "warps" of one block, or "blocks"
     threads: tuple[Position, Position]
     example: int  # the index at which those two meet
-    skipped: tuple[Position, Line] | None  # a barrier between the lines, and who never passed it
+    skipped: tuple[Position, Line] | None  # a barrier between the lines, and who missed it
 
     @property
     def index(self) -> int:
@@ -66,7 +66,7 @@ class ThreadRace(Race):
         if self.skipped and self.between != "blocks":
             thread, barrier = self.skipped
             advice = (
-                f"Thread {position_name(thread)} never comes to the barrier below. Look for a "
+                f"Thread {position_name(thread)} misses the barrier below. Look for a "
                 f"`return` or a condition that takes it past.{extent}\n    {barrier}"
             )
         return (
