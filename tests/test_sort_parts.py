@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 
 CODE = "\n".join(c.solution() for c in read_cells(SOURCES["15"]) if c.kind == "code")
 TINY = Settings(capacity=256, bins=256, items=4, fanout=4)
+MOST_KEYS = 10**9  # at 2**30, a step over a whole grid of tiles overflows
 both_sorts = pytest.mark.parametrize("tuned", [False, True], ids=["plain", "tuned"])
 
 
@@ -72,6 +73,24 @@ def test_any_mixture_is_sorted_on_up_to_three_levels_and_in_oversize_buckets(tun
 @both_sorts
 def test_it_is_exact_at_full_size(tuned):
     helpers.verify_sort(sorter(tuned), seed=0).require()
+
+
+@both_sorts
+def test_more_keys_than_an_int_can_step_through_are_refused(tuned):
+    host = tuned_sort if tuned else sort_parts
+    with pytest.raises(AssertionError):
+        host.sample_sort(None, Settings(), torch.zeros(1).expand(MOST_KEYS + 1))
+
+
+@pytest.mark.gpu
+@both_sorts
+def test_it_is_exact_at_its_limit(tuned):
+    if torch.cuda.mem_get_info()[0] < 24 * MOST_KEYS:
+        pytest.skip("needs 24 GB of free memory")
+    x = torch.randn(MOST_KEYS, device="cuda", generator=torch.Generator("cuda").manual_seed(0))
+    assert torch.equal(sorter(tuned)(x), helpers.kernels.cub_sort(x))
+    del x
+    torch.cuda.empty_cache()
 
 
 def test_keys_are_in_the_order_of_their_floats_and_give_them_back():

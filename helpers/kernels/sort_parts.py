@@ -1,7 +1,7 @@
 """The sample sort that lesson 15 builds: its CUDA C++, part by part, and the host's share.
 
 The parts are in csrc/sample_sort/, except for those of lesson 14. This is a teaching sort, for
-1-D float32 tensors of up to 2**30 keys. `fast_sort` is the one that keeps the kernel contract.
+1-D float32 tensors of up to 10**9 keys. `fast_sort` is the one that keeps the kernel contract.
 """
 
 import math
@@ -74,8 +74,8 @@ def plan(n: int, settings: Settings) -> list[int]:
 
 
 def sample_sort(kernels: Any, settings: Settings, x: torch.Tensor) -> torch.Tensor:
-    """Up to 2**30 float32 keys in ascending order, with NaNs last."""
-    assert x.dtype == torch.float32 and x.ndim == 1 and len(x) <= 2**30
+    """Up to 10**9 float32 keys in ascending order, with NaNs last."""
+    assert x.dtype == torch.float32 and x.ndim == 1 and len(x) <= 10**9  # so 2 * n fits an int
     data, n = x.contiguous().view(torch.int32), len(x)
     starts = torch.arange(2, dtype=torch.int32, device=x.device) * n  # one segment: [0, n]
     for fanout in plan(n, settings):

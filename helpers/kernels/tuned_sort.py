@@ -56,8 +56,8 @@ def source(version: Version) -> str:
 def sample_sort(
     kernels: Any, settings: Settings, x: torch.Tensor, out: torch.Tensor | None = None
 ) -> torch.Tensor:
-    """Up to 2**30 float32 keys in ascending order, with NaNs last, by kernels that use labels."""
-    assert x.dtype == torch.float32 and x.ndim == 1 and len(x) <= 2**30
+    """Up to 10**9 float32 keys in ascending order, with NaNs last, by kernels that use labels."""
+    assert x.dtype == torch.float32 and x.ndim == 1 and len(x) <= 10**9  # so 2 * n fits an int
     contract.check_out(out, x)
     data, n, result = x.contiguous().view(torch.int32), len(x), contract.destination(out, x)
     fanouts = sort_parts.plan(n, settings)
