@@ -6,7 +6,9 @@ import pytest
 import torch
 from cuda_text import kernel
 from helpers.emulation.interpreter import launching
+from helpers.emulation.ptx import machine
 from helpers.emulation.ptx.overflow import Overflow
+from helpers.exercises import long_inputs
 
 pytestmark = pytest.mark.no_gpu
 
@@ -42,3 +44,10 @@ def test_a_product_overflows_if_it_fits_neither_an_int_nor_an_unsigned():
     pairs = [(rng.randint(-(2**17), 2**17), rng.randint(0, 2**17)) for _ in range(200)]
     for a, b in [(2**16, 2**16), (2**16 - 1, 2**16 + 1), (-(2**15), 2**16), *pairs]:
         assert overflows("n * m / d", a, b) == (a * b not in range(-(2**31), 2**32))
+
+
+def test_a_loop_that_is_only_slow_at_that_length_is_not_held_against_an_answer(monkeypatch):
+    monkeypatch.setattr(machine, "SECONDS", 0.1)
+    slow = kernel("for (int i = 0, n = x[0]; i < n; i++) out[t] += i % x[1];")[1, 1]
+    x = torch.tensor([10**9, 7], dtype=torch.int32)
+    assert long_inputs._overflow_in(slow, (x, x.clone()), backwards=False) == ""

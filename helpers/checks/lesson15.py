@@ -24,7 +24,7 @@ from helpers.exercises.cuda_checks import compiled
 from helpers.exercises.feedback import adding
 from helpers.exercises.kernel_checks import RNG, Case
 from helpers.kernels.sort_parts import to_keys
-from helpers.poison import is_poison
+from helpers.poison import is_poison, poison_
 
 Tensor = torch.Tensor
 
@@ -322,7 +322,8 @@ def _split(
     blocks: int,
     cursors: Tensor,
 ) -> Tensor:
-    out, grid = torch.empty_like(x), (blocks, len(starts) - 1)
+    out = poison_(torch.empty_like(x))  # a long one would start as zeros, and 0 is among the keys
+    grid = (blocks, len(starts) - 1)
     bits, out_bits = x.view(torch.int32), out.view(torch.int32)
     kernels.split[grid, THREADS](bits, starts, splitters, fanout, cursors.clone(), out_bits)
     return out
@@ -336,12 +337,14 @@ def _in_buckets(out: Tensor, case: Case) -> Mismatch | None:
     for b in wanted.unique().tolist():
         got = out[places == b]
         if not torch.equal(got.sort().values, x[wanted == b].sort().values):
-            fault = "is not filled" if is_poison(got).any() else "holds the wrong keys"
+            fault = (
+                "is not filled (see the `?`)" if is_poison(got).any() else "holds the wrong keys"
+            )
             at = _first(is_poison(got)) or 0
             expected, shown = compare.excerpt(x[wanted == b], at), compare.excerpt(got, at)
             detail = f"expected {expected}\ngot      {shown}"
             where = f"Bucket {b % fanout} of segment {b // fanout}"
-            return Mismatch(f"{where} {fault}. (Their order is free.)", None, detail)
+            return Mismatch(f"{where} {fault}. Its keys may be in any order.", None, detail)
     return None
 
 

@@ -2,8 +2,8 @@
 
 import dataclasses
 import itertools
+from collections import Counter
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import torch
@@ -21,7 +21,7 @@ from helpers.checks.lesson15_parts import (
 )
 from helpers.compare import Mismatch
 from helpers.exercises import Answer, Wrong, fresh
-from helpers.exercises.cuda_checks import compiled
+from helpers.exercises.cuda_checks import check_integers_only, compiled
 from helpers.exercises.feedback import adding
 from helpers.exercises.kernel_checks import Case
 from helpers.exercises.long_inputs import check_long, check_products
@@ -31,6 +31,7 @@ from helpers.tracing import Trace
 Tensor = torch.Tensor
 LONG = 270_000  # keys in 4 buckets: at least one gets more than 16 bits can count
 _LONG_SECONDS = 60
+_SPARE_TILES = 2
 
 
 def _level(sizes: list[int], fanout: int, blocks: int) -> Case:
@@ -55,6 +56,7 @@ def _levels() -> list[Case]:
         _level([2 * TILE + 301], 7, 1),
         _level([3 * TILE + 3, 0, 1, 2 * TILE], 5, 2),
         _level([300, 2], THREADS, 3),
+        _level([12 * TILE + 5], 4, 8),  # so many blocks and tiles that an unfair share stands out
     ]
 
 
@@ -74,6 +76,23 @@ def bucket_sizes(
     return torch.bincount(buckets_of(x, starts, splitters, fanout), minlength=len(splitters)).int()
 
 
+def _check_shares(trace: Trace, case: Case) -> None:
+    _, starts, _, _, blocks, *_ = case
+    (launch,) = trace.launches
+    read: Counter[tuple[int, ...]] = Counter()
+    for access in launch.accesses:
+        if access.tensor == "in":
+            read[access.program] += int(access.active.sum()) * access.width // 4
+    for (block, segment), keys in read.most_common(1):
+        fair = -(-int(starts.diff()[segment]) // blocks)
+        if keys > fair + _SPARE_TILES * TILE:
+            raise Wrong(
+                f"The result is right, but block {block} reads {keys:,} keys, and the others would "
+                f"wait for it. A fair share is {fair:,}, and it may take {_SPARE_TILES} tiles "
+                f"more. `TILE` is {TILE:,} here."
+            )
+
+
 def check_level(
     answer: Answer,
     name: str,
@@ -84,17 +103,10 @@ def check_level(
     **options: Any,
 ) -> None:
     """For a kernel whose blocks share out the segments. `prepared` adds its further arguments."""
-
-    def shared_out(trace: Trace, case: Case) -> None:
-        _, starts, _, _, blocks, *_ = case
-        (launch,) = trace.launches
-        readers = {one.program[0] for one in launch.accesses if one.tensor == "in"}
-        if starts.diff().max() >= blocks * TILE and len(readers) == 1 < blocks:
-            raise Wrong("The result is right, but one block reads all the keys of its segment.")
-
     cases = [prepared(case) for case in _levels()]
-    options |= {"also": shared_out, "mismatch": mismatch}
-    with adding("`load_splitters` fills that table.", r"table\[\d+\] before any thread"):
+    options |= {"also": _check_shares, "mismatch": mismatch}
+    unfilled = r"table\[\d+\] before any thread"
+    with adding("`load_splitters` fills that table, if all threads call it.", unfilled):
         check_part(answer, name, run, cases, reference, _level_in_words, **options)
     check_in_the_sort(answer, name)
     _check_at_length(answer, name, run, reference, prepared, mismatch)
@@ -114,17 +126,11 @@ def _check_at_length(
         return _level_in_words(*case)
 
     before, _ = around(name, SMALL)
+    check_integers_only(answer, name.lower(), before)
     alone = dataclasses.replace(compiled(answer, run, before), seconds=_LONG_SECONDS)
     # A prime number of blocks leaves large remainders, which an answer may multiply too.
     x, _, splitters, fanout, _, *rest = prepared(_level([4], 4, 1))
-    check_products(alone, (x, ints(0, 2**30 - 1), splitters, fanout, 200_003, *rest), words)
-    long = {(LONG, 1): "", (LONG, 300): ""}
-    if compiled(answer, partial(_has_floats, name.lower()), before).call():  # this takes a while
-        long[2**24 + 1, 4096] = "A `float` cannot hold every whole number above 2²⁴."
-    for (n, blocks), clue in long.items():
-        case = prepared(_level([n], 4, blocks))
-        check_long(alone, case, reference, clue, mismatch=mismatch, words=words)
-
-
-def _has_floats(name: str, kernels: Any) -> bool:
-    return ".f32" in kernels[name].ptx
+    check_products(alone, (x, ints(0, 10**9), splitters, fanout, 200_003, *rest), words)
+    for blocks in (1, 300):
+        case = prepared(_level([LONG], 4, blocks))
+        check_long(alone, case, reference, mismatch=mismatch, words=words)

@@ -24,6 +24,7 @@ _PYTHON_HABITS = [
     ),
     (r"\belif\b", "else if", "`elif` is `else if`"),
 ]
+_FLOAT_CONVERSION = re.compile(r"cvt\b.*\.b?f\d")  # in PTX, such as `cvt.rn.f32.s32`
 _COMPILE_SECONDS = 90
 _OF_THE_CHECK = "a line of the check's"
 
@@ -123,6 +124,30 @@ def check_cuda(
             raise Wrong(message, f"{warnings}\n\n{detail}".strip()) from None
         raise Wrong(fault.message, detail) from None
     return traces
+
+
+def check_integers_only(answer: Answer, kernel: str, before: str = "") -> None:
+    """Raise Wrong if `kernel` converts a number to or from floating point.
+
+    This is for an exercise that asks for positions in integers. A rounded position is wrong only at
+    some lengths and grids, and no set of inputs would find them all.
+    """
+    sources = (before, source_of(answer), "")
+    if line := answer.worker.call(_conversion_in, sources, kernel, timeout=_COMPILE_SECONDS):
+        raise Wrong(
+            "It is right on these inputs, but it works in floating point, and this exercise asks "
+            "for integers. Rounding can lose elements on other lengths and grids. For a large "
+            "product, use `int64_t`. To round a quotient up, write `(a + b - 1) / b`.",
+            line,
+        )
+
+
+def _conversion_in(sources: tuple[str, ...], kernel: str) -> str:
+    from helpers.cuda_cpp import builds
+
+    blocks = builds.build(sources).program(kernel).flow.blocks
+    steps = (step for block in blocks for step in block.body)
+    return next((str(step.where) for step in steps if _FLOAT_CONVERSION.match(str(step))), "")
 
 
 def _text(source: Any) -> str | None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from helpers import compare, worker
 from helpers.emulation.interpreter import OutOfBounds, launching
+from helpers.emulation.ptx.faults import OutOfTime
 from helpers.emulation.ptx.overflow import Overflow
 from helpers.exercises.answer import Answer
 from helpers.exercises.feedback import Wrong, failure
@@ -48,18 +49,19 @@ def check_products(answer: Answer, case: Case, words: Callable[[Case], str] = de
     """Raise Wrong if CUDA C++ divides a product that has overflowed, in its first or last blocks.
 
     The numbers in `case` can be far too large to run, if its tensors are short: the blocks work out
-    where their elements are, and stop when they reach for them.
+    where their elements are, and stop when they reach for them, or if it takes them too long.
     """
     with _trying(words(case)) as when:
         for backwards in (False, True):
             if overflow := answer.probe(_overflow_in, case, backwards):
-                advice = "Cast a factor to `long long` first, or do without the product."
+                advice = "Widen a factor first, as in `int64_t(a) * b`, or do without the product."
                 raise Wrong(f"{when}, a product overflows. {advice}", overflow)
 
 
 def _overflow_in(fn: Callable[..., Any], case: Case, backwards: bool) -> str:
     try:
-        with launching.using(check_products=True, backwards=backwards), suppress(OutOfBounds):
+        checking = launching.using(check_products=True, backwards=backwards)
+        with checking, suppress(OutOfBounds, OutOfTime):
             fn(*case)
     except Overflow as overflow:
         return str(overflow)

@@ -399,12 +399,15 @@ figures.blocks_over_segments([7, 2, 0, 4], blocks=3)
 
 Write `count`. Call `load_splitters(splitters, fanout)` once, from all threads. It ends with a
 barrier. After that, `bucket_of(in[p])` gives the bucket of a float, from 0 to `fanout - 1`. The
-counts start at 0.
+counts start at 0, and have 256 spare entries at their end.
 
 As in lesson 09's histogram, count in shared memory first: you may make **256 global atomics per
-block**. The check chooses the grid, and all its blocks must share the work. A segment can have up to
-2³⁰ keys, which is far more than a check can try. So do not multiply its length by a block's
-number: that would overflow an `int`, as the offsets of lesson 02 did.
+block**. Read each key once, with neighbouring threads on neighbouring keys. The check chooses the
+lengths and the grids. On those, no block may take more than two tiles beyond its fair share.
+
+A segment can have a billion keys, and over 200,000 blocks. A length times a block's number could then
+overflow an `int`, as the offsets of lesson 02 did. Floating point is no way out, because rounding loses
+keys on some lengths: **use integers only**. `int64_t` has room for such a product.
 """
 
 # %%
@@ -457,7 +460,8 @@ split_tile<ITEMS>(keys, how_many_keys, cursors_of_this_segment, out);
 
 Lesson 14 calls that array `keys`, but here it holds the floats' bits. Leave them as they are, because
 `bucket_of` calls `to_key` itself. `split_tile` has barriers inside, so the whole block must call it
-together. The cursors are places in the whole of `out`.
+together. The cursors are places in the whole of `out`, and are laid out like the counts, spare entries
+included. Exercise 4's rules hold here too: fair shares, integers only, and no product that overflows.
 """
 
 # %%
@@ -620,8 +624,8 @@ def plan(n, settings):
 
 
 def sample_sort(kernels, settings, x):
-    """Up to 2**30 float32 keys in ascending order, with NaNs last."""
-    assert x.dtype == torch.float32 and x.ndim == 1 and len(x) <= 2**30
+    """Up to 10**9 float32 keys in ascending order, with NaNs last."""
+    assert x.dtype == torch.float32 and x.ndim == 1 and len(x) <= 10**9  # so 2 * n fits an int
     data, n = x.contiguous().view(torch.int32), len(x)
     starts = torch.arange(2, dtype=torch.int32, device=x.device) * n  # one segment: [0, n]
     for fanout in plan(n, settings):

@@ -4,6 +4,10 @@ NEXT_PICK = "b < fanout - 1 && mine == pick(sample, b + 1, fanout)"
 KEY_LOOP = "p += gridDim.x * THREADS"
 ALL_EQUAL = "if (lowest == splitters[b]) return;"
 OWN_KEYS = "starts[s] + blockIdx.x * THREADS + me; p < end; p += gridDim.x * THREADS"
+IN_SHARES = (
+    "starts[s] + int(each * blockIdx.x) + me; p < starts[s] + int(each * (blockIdx.x + 1)); "
+    "p += THREADS"
+)
 OWN_TILES = "starts[s] + blockIdx.x * TILE; first < end; first += gridDim.x * TILE"
 
 
@@ -29,7 +33,7 @@ WRONG = {
         (
             FIRST_BARRIER,
             "  if (threadIdx.x >= count) return;\n" + FIRST_BARRIER,
-            "leaves only that function",
+            "one from a device function does not",
         ),
         ("BINS / THREADS", "2", "full-size constants"),
     ],
@@ -60,12 +64,28 @@ WRONG = {
         (
             f"blockIdx.x * THREADS + me; p < end; {KEY_LOOP}",
             "me; p < end && blockIdx.x == 0; p += THREADS",
-            "one block reads all",
+            "block 0 reads .* fair share",
+        ),
+        (
+            "me; p < end; " + KEY_LOOP,
+            "me; p < end && blockIdx.x < 2; p += min(gridDim.x, 2u) * THREADS",
+            "block 0 reads 12,293 keys",
         ),
         ("s * fanout + me", "me", "should hold"),
         (*in_pieces("blockIdx.x", "count"), "× .* overflows 32 bits"),
+        *(
+            (
+                ("  int end =", OWN_KEYS),
+                (
+                    f"  {kind} each = {kind}(starts[s + 1] - starts[s]) / gridDim.x;\n  int end =",
+                    IN_SHARES,
+                ),
+                "asks for integers.*each = ",
+            )
+            for kind in ("float", "double")
+        ),
         (KEY_LOOP, "p += (unsigned short)(gridDim.x * THREADS)", "gridDim.x = 300"),
-        ("end = starts[s + 1]", "end = float(starts[s + 1])", "16,777,217 keys.*`float` cannot"),
+        ("end = starts[s + 1]", "end = float(starts[s + 1])", "asks for integers"),
         (
             "  sizes[me] = 0;\n",
             "  sizes[me] = 0;\n  if (me >= starts[s + 1]) return;\n",
@@ -84,6 +104,12 @@ WRONG = {
         ("first += gridDim.x * TILE", "first += TILE", "out of bounds|race"),
         ("  load_splitters(splitters, fanout);\n", "", "fills that table"),
         ("first < end", "first < min(end, starts[s] + 8 * gridDim.x * TILE)", "270,000 keys"),
+        (
+            "first += gridDim.x * TILE",
+            "first += blockIdx.x == gridDim.x - 1 ? TILE : end",
+            "block 7 reads 10,245 keys",
+        ),
+        (*in_pieces("float(blockIdx.x)", "split"), "asks for integers"),
         (
             "blockIdx.x * TILE",
             "int(end / TILE + 1) * blockIdx.x / (end / TILE + 1) * TILE",
@@ -124,7 +150,8 @@ RIGHT = {
     "COUNT": [
         ("if (me < fanout) ", ""),
         ("me < fanout", "sizes[me] > 0"),
-        in_pieces("(long long)blockIdx.x", "count"),
+        in_pieces("int64_t(blockIdx.x)", "count"),
+        ("in[p]", "__float_as_int(reinterpret_cast<const float*>(in)[p])"),
     ],
     "SPLIT": [
         ("s * fanout, out);", "s * fanout, out);\n    __syncthreads();"),

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, fields
 
 from helpers import device
-from helpers.emulation.interpreter.memory import OutOfBounds
+from helpers.emulation.interpreter.memory import KernelFault, OutOfBounds
 from helpers.emulation.ptx.parsing import Instruction
 from helpers.emulation.source import Line
 
@@ -25,6 +25,10 @@ def needs_gpu(what: str, instruction: Instruction) -> device.NeedsGPU:
         f"{what} needs a GPU. NVIDIA's compiler found no error in the code.\n"
         f"    {instruction.where}"
     )
+
+
+class OutOfTime(KernelFault):
+    """A loop has run for longer than the model allows. It might yet have ended."""
 
 
 @dataclass(eq=False, repr=False)

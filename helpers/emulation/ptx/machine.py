@@ -10,7 +10,7 @@ from helpers.emulation import source
 from helpers.emulation.hardware import WARP_SIZE
 from helpers.emulation.interpreter.memory import KernelFault, Region
 from helpers.emulation.ptx import doubts
-from helpers.emulation.ptx.faults import Position, Undefined, thread_name
+from helpers.emulation.ptx.faults import OutOfTime, Position, Undefined, thread_name
 from helpers.emulation.ptx.flow import BasicBlock
 from helpers.emulation.ptx.log import position_at
 from helpers.emulation.ptx.parsing import Instruction
@@ -125,18 +125,20 @@ class Machine:
             self.send(block.successors[0], ids)
         self._laps += 1
         if self._laps >= self._look_at and self._repeats():
+            fault = KernelFault
             event = "is in a loop that never ends: each time around, nothing changes"
             if block.polls:
                 event = "waits in a loop for a write that never comes"
                 if self.first + self.blocks < math.prod(self.run.grid):
                     event += ". A block cannot wait for a later one, which may not have started"
         elif self._laps % 16 == 0 and time.thread_time() > self._deadline:
+            fault = OutOfTime
             event = f"was still in this loop after {SECONDS} s. Does it ever end? If it does, "
             event += "give it less work: a CPU is running it"
         else:
             return
         who = thread_name(*self.position(ids[0]))
-        raise KernelFault(f"In {self.program.name}, {who} {event}.", block.end.where)
+        raise fault(f"In {self.program.name}, {who} {event}.", block.end.where)
 
     def _repeats(self) -> bool:
         """Whether the machine has been in just this state before. It looks ever more rarely."""

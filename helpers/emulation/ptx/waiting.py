@@ -48,13 +48,9 @@ class Wait:
         self.rule = _BLOCK_RULE if self.for_block else _WARP_RULE
 
 
-_BLOCK_RULE = (
-    "Every thread of a block must reach the same __syncthreads(), unless it has left the kernel. "
-    "A `return` in a device function leaves only that function."
-)
-_WARP_RULE = (
-    "Every lane that the mask names must take part, with the same mask, unless it has returned."
-)
+_BLOCK_RULE = "Every thread of a block must reach the same __syncthreads()."
+_WARP_RULE = "Every lane that the mask names must take part, with the same mask."
+_EXCUSED = "A `return` from the kernel excuses it, but one from a device function does not."
 _NAMES = {
     "shfl": "a shuffle",
     "vote": "a vote",
@@ -152,7 +148,7 @@ class Waiting:
         unit = machine.pitch if wait.for_block else WARP_SIZE
         waits = [wait, *filter(None, [there])]
         lines = "".join(f"\n    {line}" for line in dict.fromkeys(one.step.where for one in waits))
-        rule = "\n".join(dict.fromkeys(one.rule for one in waits))
+        rule = " ".join([*dict.fromkeys(one.rule for one in waits), _EXCUSED])
         other = position_name(machine.position(absent)[1])
         message = f"waits at {wait.name}, but thread {other} {doing}.{lines}\n{rule}"
         waiter = ids[np.searchsorted(ids, absent - absent % unit)]

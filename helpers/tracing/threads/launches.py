@@ -22,7 +22,7 @@ from helpers.tracing.threads import costs
 _VERBS = {"load": "loads", "store": "stores to", "atomic": "atomically updates"}
 _ADVICE = {
     "threads": "The threads of a warp are not promised to run in step. Put __syncthreads() "
-    "between the two, or __syncwarp() if only one warp is involved.",
+    "between the two, or __syncwarp() if no input can involve a second warp.",
     "warps": "Warps run in no fixed order. Put __syncthreads() between the two.",
     "blocks": "Blocks run in no fixed order, and no barrier joins them. Give each its own "
     "elements, or use an atomic, or a second launch.",
