@@ -108,8 +108,8 @@ def check_level(
     unfilled = r"table\[\d+\] before any thread"
     with adding("`load_splitters` fills that table, if all threads call it.", unfilled):
         check_part(answer, name, run, cases, reference, _level_in_words, **options)
-    check_in_the_sort(answer, name)
     _check_at_length(answer, name, run, reference, prepared, mismatch)
+    check_in_the_sort(answer, name)
 
 
 def _check_at_length(
