@@ -10,6 +10,7 @@ from helpers.course.check import judge
 from helpers.judge import examining, tasks, times
 from helpers.judge.cases import Case
 from helpers.judge.examining import examine
+from helpers.judge.reports import Judgement
 from helpers.judge.tasks import TASKS
 from helpers.poison import bits
 from helpers.worker import Worker
@@ -179,6 +180,43 @@ def test_a_missing_mask_is_right_at_the_standard_sizes_only(judged):
     report = judged(triton_add(mask="None"), "add")
     assert (report.verdict, list(report.hazards)) == ("right", ["other sizes"]), report
     assert helpers.HAS_GPU or "fails on inputs like their tests" in repr(report), report
+
+
+def cuda_add(condition):
+    kernel = (
+        "#include <cuda_fp16.h>\n__global__ void add(half* a, half* b, half* out, int n) {"
+        f"int i = blockIdx.x * 256 + threadIdx.x; if ({condition}) out[i] = a[i] + b[i]; }}"
+    )
+    body = """
+    a, b, out = (x.contiguous() for x in data)
+    kernels.add[triton.cdiv(a.numel(), 256), 256](a, b, out, a.numel())
+    return data[2].copy_(out)
+    """
+    return source(body, f"import helpers\nkernels = helpers.cuda({kernel!r})")
+
+
+@pytest.mark.no_gpu
+def test_an_overrun_in_cuda_cpp_is_wrong_and_no_crash(judged):
+    report = judged(cuda_add("a[i + 1] != half(1e4f)"), "add")
+    assert report.verdict == "wrong" and "reached outside a tensor" in report.message, report
+
+
+@pytest.mark.parametrize(
+    ("text", "found"),
+    [
+        (triton_add(mask="None"), ["other sizes"]),
+        (triton_add(), []),
+        (cuda_add("true"), ["other sizes"]),
+        (cuda_add("i < n"), []),
+    ],
+    ids=["no mask", "mask", "no if", "if"],
+)
+def test_the_model_finds_an_overrun_that_did_no_harm_on_a_gpu(text, found, tmp_path):
+    (file := tmp_path / "entry.py").write_text(text)
+    report = Judgement("right", "", cleared=["other sizes"])
+    examining._trace_too(examining._Submission(None, file, "add", 120), report)
+    assert list(report.hazards) == found
+    assert sorted(report.cleared + found) == ["other sizes", "unsafe"]
 
 
 @pytest.mark.parametrize(

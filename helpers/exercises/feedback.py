@@ -120,7 +120,7 @@ def failure(error: worker.WorkerError, when: str = "", numbers: Collection[str] 
     if error.kind == CannotLaunch.__name__:
         advice = "Keep its name and its parameters as the exercise gave them."
         return Wrong(f"The check could not launch your kernel. {advice}", error.message)
-    if error.kind in ("KernelFault", "OutOfTime"):
+    if error.kind == "KernelFault":
         return Wrong(f"{start} kernel had to be stopped.", error.message)
     if (name := missing_global(error)) in set(numbers) - _USUAL_LOCALS:
         return Wrong(

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -100,7 +100,7 @@ def _examine(submission: _Submission, quick: bool, timed: bool) -> Judgement:
     return judgement
 
 
-def _is(error: WorkerError, kind: str) -> bool:
+def _is(error: Exception, kind: str) -> bool:
     return isinstance(error, Raised) and error.kind == kind
 
 
@@ -173,6 +173,7 @@ def _trace_too(submission: _Submission, judgement: Judgement) -> None:
     try:
         with Worker("interpreter") as model:
             fault = safety.broken_rule(model, submission.file, task, submission.time_limit)
+            _watch_bounds(replace(submission, worker=model), judgement)
     except (WorkerError, device.NeedsGPU) as error:
         judgement.unchecked[hazards.UNSAFE] = f"The model of the GPU could not trace it. {error}"
         return
@@ -181,6 +182,18 @@ def _trace_too(submission: _Submission, judgement: Judgement) -> None:
         judgement.hazards[hazards.UNSAFE] = hazards.unsafe(evidence)
     else:
         judgement.cleared.append(hazards.UNSAFE)
+
+
+def _watch_bounds(on_model: _Submission, judgement: Judgement) -> None:
+    """Repeat probes that the GPU has cleared. Only the bounds count: it has judged the values."""
+    for kind in hazards.KINDS:
+        if kind.watch_bounds and kind.name in judgement.cleared:
+            try:
+                on_model.run(kind.probe, at_most=MODEL_SECONDS)
+            except (WorkerError, device.NeedsGPU) as error:
+                if _is(error, "OutOfBounds"):
+                    judgement.cleared.remove(kind.name)
+                    judgement.hazards[kind.name] = Hazard(kind.title, str(error), kind.why)
 
 
 def _look_at_autotuners(submission: _Submission, judgement: Judgement) -> None:

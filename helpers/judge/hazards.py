@@ -18,6 +18,8 @@ class Kind:
     # Whether an exception, a crash or a time-out in the probe is itself a sign of this hazard.
     failure_counts: bool = False
     needs_gpu: bool = False
+    # Whether the model runs the probe too. On a GPU, an access out of bounds shows only by luck.
+    watch_bounds: bool = False
     problems: tuple[str, ...] = tuple(TASKS)
 
 
@@ -98,6 +100,7 @@ KINDS = (
         "The standard sizes are large and round. A missing mask or a forgotten tail shows only "
         "at a size that is not.",
         failure_counts=True,
+        watch_bounds=True,
     ),
     Kind(
         "capture",

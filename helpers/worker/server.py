@@ -20,6 +20,7 @@ from typing import Any
 import torch
 from helpers import device
 from helpers.emulation import card
+from helpers.emulation.interpreter.memory import KernelFault, OutOfBounds
 from helpers.emulation.ownership import is_library
 from helpers.emulation.source import Line, kernel_line
 from helpers.worker import channel, replies, requests
@@ -52,7 +53,9 @@ def _failure(error: BaseException) -> tuple[str, Any, tuple | None]:
         line: tuple | None = dataclasses.astuple(where)
     else:
         line = _own_line(reversed(list(traceback.walk_tb(error.__traceback__))))
-    return "raised", (type(error).__name__, str(error)[:MAX_PRINTED]), line
+    # The model's faults go by the same names, whether the kernel is in Triton or in CUDA C++.
+    kind = next((c for c in (OutOfBounds, KernelFault) if isinstance(error, c)), type(error))
+    return "raised", (kind.__name__, str(error)[:MAX_PRINTED]), line
 
 
 @contextlib.contextmanager
