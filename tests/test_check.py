@@ -182,6 +182,26 @@ def test_a_missing_mask_is_right_at_the_standard_sizes_only(judged):
     assert helpers.HAS_GPU or "fails on inputs like their tests" in repr(report), report
 
 
+PARTIAL_SUMS = """
+@triton.jit
+def kernel(x, sums, n):
+    i = tl.program_id(0) * 4096 + tl.arange(0, 4096)
+    tl.store(sums + tl.program_id(0), tl.sum(tl.load(x + i, i < n, 0.0)))
+"""
+TOO_FEW_SUMS = """
+x, out = data
+sums = x.new_zeros(max(1, len(x) // 4096))
+kernel[(triton.cdiv(len(x), 4096),)](x.contiguous(), sums, len(x))
+return out.copy_(sums.sum())[0]
+"""
+
+
+@pytest.mark.no_gpu
+def test_the_odd_sizes_reach_a_second_large_block(judged):
+    report = judged(source(TOO_FEW_SUMS, PARTIAL_SUMS), "sum")
+    assert list(report.hazards) == ["other sizes"], report
+
+
 def cuda_add(condition):
     kernel = (
         "#include <cuda_fp16.h>\n__global__ void add(half* a, half* b, half* out, int n) {"

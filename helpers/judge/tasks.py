@@ -56,7 +56,8 @@ def _vector_sizes(*standard: int) -> dict[str, Any]:
     return {
         "standard_sizes": standard,
         "small_sizes": (160, 2080),
-        "odd_sizes": (1, 2, 33, 1025) + (65_537,) * device.HAS_GPU,
+        # The last one fills any usual block, and starts another.
+        "odd_sizes": (1, 2, 33, 1025, 65_537 if device.HAS_GPU else 8209),
         "nearby": lambda k: least + 16 * k,
     }
 
