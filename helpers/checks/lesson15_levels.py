@@ -87,8 +87,8 @@ def _check_shares(trace: Trace, case: Case) -> None:
         fair = -(-int(starts.diff()[segment]) // blocks)
         if keys > fair + _SPARE_TILES * TILE:
             raise Wrong(
-                f"The result is right, but block {block} reads {keys:,} keys, and the others would "
-                f"wait for it. A fair share is {fair:,}, and it may take {_SPARE_TILES} tiles "
+                f"The result is right, but block {block} reads {keys:,} keys, counting any that it "
+                f"reads again. A fair share is {fair:,}, and it may read {_SPARE_TILES} tiles "
                 f"more. `TILE` is {TILE:,} here."
             )
 

@@ -403,11 +403,12 @@ counts start at 0, and have 256 spare entries at their end.
 
 As in lesson 09's histogram, count in shared memory first: you may make **256 global atomics per
 block**. Read each key once, with neighbouring threads on neighbouring keys. The check chooses the
-lengths and the grids. On those, no block may take more than two tiles beyond its fair share.
+lengths and the grids. On those, no block may read more than two tiles beyond its *fair share*, which is
+its segment's length divided by `gridDim.x`.
 
 A segment can have a billion keys, and over 200,000 blocks. A length times a block's number could then
-overflow an `int`, as the offsets of lesson 02 did. Floating point is no way out, because rounding loses
-keys on some lengths: **use integers only**. `int64_t` has room for such a product.
+overflow an `int`, as the offsets of lesson 02 did. Floating point is no way out, because rounding can
+lose keys on some lengths: **use integers only**. `int64_t` has room for such a product.
 """
 
 # %%
@@ -461,7 +462,8 @@ split_tile<ITEMS>(keys, how_many_keys, cursors_of_this_segment, out);
 Lesson 14 calls that array `keys`, but here it holds the floats' bits. Leave them as they are, because
 `bucket_of` calls `to_key` itself. `split_tile` has barriers inside, so the whole block must call it
 together. The cursors are places in the whole of `out`, and are laid out like the counts, spare entries
-included. Exercise 4's rules hold here too: fair shares, integers only, and no product that overflows.
+included. Exercise 4's rules hold here too: one read of each key, fair shares, integers only, and no
+product that overflows.
 """
 
 # %%

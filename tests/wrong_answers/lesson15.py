@@ -71,6 +71,12 @@ WRONG = {
             "me; p < end && blockIdx.x < 2; p += min(gridDim.x, 2u) * THREADS",
             "block 0 reads 12,293 keys",
         ),
+        (
+            "atomicAdd(&sizes[bucket_of(in[p])], 1);",
+            "const volatile int* again = in;\n"
+            "atomicAdd(&sizes[bucket_of(max(again[p], again[p]))], 1);",
+            "gridDim.x = 1.*reads again",
+        ),
         ("s * fanout + me", "me", "should hold"),
         (*in_pieces("blockIdx.x", "count"), "× .* overflows 32 bits"),
         *(
