@@ -1,12 +1,9 @@
 """Answers to the course's exercises, as a learner's notebook would hold them."""
 
-import random
 import runpy
 from pathlib import Path
 
-import torch
 from helpers.checks import exercises_of
-from helpers.exercises import kernel_checks
 from helpers.notebook.answers import definition_of
 from helpers.notebook.sources import answer_cell, lesson_sources, read_cells
 from helpers.notebook.statements import statements_in
@@ -15,13 +12,6 @@ SOURCES = lesson_sources()
 EXERCISES = [
     (source, task) for source in SOURCES.values() for task in exercises_of(source).values()
 ]
-
-
-def seed(number):
-    """Fix the random inputs that checks make."""
-    random.seed(number)
-    torch.manual_seed(number)
-    kernel_checks.RNG.manual_seed(number)
 
 
 def _listed(source, table, name):

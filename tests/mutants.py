@@ -15,7 +15,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 import helpers  # noqa: F401 (it chooses the mode)
-from answers import EXERCISES, SOURCES, seed, written
+from answers import EXERCISES, SOURCES, written
 from helpers.exercises import Exercise, mark
 from helpers.notebook.sources import answer_cell
 from mutating import mutants
@@ -50,7 +50,6 @@ def explained(source, task):
 
 
 def verdict_on(source, task, mutant):
-    seed(0)
     return mark(Hurried(**vars(task)), written(source, task.name, mutant.text))
 
 

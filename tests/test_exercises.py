@@ -4,15 +4,10 @@ import re
 
 import helpers
 import pytest
-from answers import EXERCISES, SOURCES, right_answers, seed, written, wrong_answers
+from answers import EXERCISES, SOURCES, right_answers, written, wrong_answers
 from helpers.checks import exercises_of
 from helpers.exercises import Answer, mark
 from helpers.notebook.sources import answer_cell, read_cells
-
-
-@pytest.fixture(autouse=True)
-def seeded():
-    seed(0)
 
 
 def case(source, task, *rest, suffix=""):

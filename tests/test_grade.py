@@ -81,23 +81,6 @@ def test_an_endless_answer_is_stopped(tmp_path):
     assert marks["a.ipynb"] == ("0,0,0,0,0", "scale: ran out of time")
 
 
-def test_an_answer_that_was_slow_in_company_is_marked_again(tmp_path, monkeypatch):
-    tried = []
-
-    def slow_at_first(marker, name, answer):
-        tried.append(answer)
-        slow = "crowded" in answer.source and tried.count(answer) == 1
-        return Mark("wrong" if slow else "passed", "", slow=slow)
-
-    monkeypatch.setattr(markers.Marker, "mark", slow_at_first)
-    files = {
-        f"{word}.ipynb": only(lane_counts=f"lane_counts = '{word}'") for word in ("crowded", "b")
-    }
-    marks = grade(hand_in(tmp_path / "in", files), tmp_path / "out", "--jobs", 2)
-    assert marks["crowded.ipynb"] == marks["b.ipynb"] == ("1,0,0,0,1", "")
-    assert len(tried) == 3
-
-
 def test_ctrl_c_keeps_what_was_marked(tmp_path, monkeypatch):
     def until_the_second(marker, name, answer):
         if name == "scale":

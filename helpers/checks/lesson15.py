@@ -22,7 +22,7 @@ from helpers.compare import Mismatch
 from helpers.exercises import Answer, Budget, Wrong, exercise, fresh
 from helpers.exercises.cuda_checks import compiled
 from helpers.exercises.feedback import adding
-from helpers.exercises.kernel_checks import RNG, Case
+from helpers.exercises.kernel_checks import Case
 from helpers.kernels.sort_parts import to_keys
 from helpers.poison import is_poison, poison_
 
@@ -392,7 +392,7 @@ def _finish(kernels: Any, x: Tensor, starts: Tensor, splitters: Tensor, fanout: 
 def _last_level(buckets: list[tuple[int, float, float]], fanout: int) -> Case:
     """From each bucket's size and its lowest and highest float. Those are among its keys."""
     pieces = [
-        torch.cat([torch.tensor([high, low]), low + (high - low) * torch.rand(n, generator=RNG)])[
+        torch.cat([torch.tensor([high, low]), low + (high - low) * torch.rand(n)])[
             :n
         ]
         for n, low, high in buckets

@@ -8,7 +8,7 @@ import torch
 from helpers.checks.whole_sort import check_whole_sort
 from helpers.exercises import Answer, check_cuda
 from helpers.exercises.cuda_checks import compiled
-from helpers.exercises.kernel_checks import RNG, Case
+from helpers.exercises.kernel_checks import Case
 from helpers.kernels.sort_parts import PARTS, Settings, constants, sample_sort
 from helpers.tracing import Trace
 
@@ -47,9 +47,8 @@ def lengths(starts: Tensor) -> str:
 def check_in_the_sort(answer: Answer, name: str) -> None:
     """At full size, among all the other parts, and through two levels."""
     settings = Settings(fanout=4)
-    x = torch.randn(9000, generator=RNG).clamp(max=1)
     whole = compiled(answer, partial(_sort, settings=settings), *around(name, settings))
-    check_whole_sort(whole, x)
+    check_whole_sort(whole, 9000)
 
 
 def _sort(kernels: Any, x: Tensor, settings: Settings) -> Tensor:

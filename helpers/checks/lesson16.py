@@ -12,7 +12,7 @@ from helpers.compare import Mismatch
 from helpers.exercises import Answer, Budget, Wrong, check_cuda, exercise, fresh
 from helpers.exercises.cuda_checks import compiled
 from helpers.exercises.feedback import adding, failure
-from helpers.exercises.kernel_checks import RNG, Case
+from helpers.exercises.kernel_checks import Case
 from helpers.kernels import sort_parts, tuned_sort
 from helpers.kernels.sort_parts import Settings, from_keys
 from helpers.kernels.tuned_sort import ORDER, PLAIN, TUNED, Version
@@ -53,15 +53,13 @@ def _check_in_the_sort(answer: Answer, name: str, version: Version = TUNED) -> N
     at, settings = ORDER.index(name), version["settings"]
     before = sort_parts.constants(settings) + _parts(version, ORDER[:at])
     run = partial(_sort, labelled="LABEL" in version, settings=settings)
-    x = torch.randn(8000, generator=RNG).clamp(max=0.5)
-    x[-4000:] = x[-4000:].sort().values
     try:
         whole = compiled(answer, run, before, _parts(version, ORDER[at + 1 :]))
     except Wrong as fault:
         raise Wrong(f"{IN_THE_SORT}, it does not compile.", fault.detail) from None
     except worker.WorkerError as error:
         raise failure(error, IN_THE_SORT) from None
-    check_whole_sort(whole, x)
+    check_whole_sort(whole, 8000)
 
 
 def _sort(kernels: Any, x: Tensor, labelled: bool, settings: Settings) -> Tensor:
@@ -155,7 +153,7 @@ def _tile(n: int, fanout: int, first: int = 0) -> Case:
     """Keys, their tags, and the starts and shifts of their buckets, which begin after `first`."""
     buckets = THREADS - 1 - _ints(n, 0, fanout).long() * (THREADS // fanout)
     sizes = torch.bincount(buckets, minlength=THREADS)
-    starts, shuffled = sizes.cumsum(0) - sizes, torch.randperm(n, generator=RNG)
+    starts, shuffled = sizes.cumsum(0) - sizes, torch.randperm(n)
     places = shuffled[buckets[shuffled].argsort(stable=True)].argsort()
     tags = (places - starts[buckets]) * THREADS + buckets
     shifts = first + _GAP * ((sizes > 0).cumsum(0))
@@ -249,7 +247,7 @@ def SORT_SLOTS(answer: Answer) -> str:
     harness = TUNED["SORT_BLOCK"] + _CALL_SORT_SLOTS
 
     def floats(n: int, low: float, high: float) -> Case:
-        return (low + (high - low) * torch.rand(n, generator=RNG),)
+        return (low + (high - low) * torch.rand(n),)
 
     special: dict[int, str] = {}  # what to say of an input, by its id
 

@@ -10,7 +10,7 @@ from helpers import compare
 from helpers.exercises import Answer, Wrong, check_kernel, exercise, fresh
 from helpers.exercises.cooperation import check_lanes
 from helpers.exercises.feedback import NotAttempted
-from helpers.exercises.kernel_checks import RNG, Case
+from helpers.exercises.kernel_checks import Case
 from helpers.poison import is_poison
 from helpers.tracing import Trace
 
@@ -206,7 +206,7 @@ def short_top_k(answer: Answer) -> str:
         check_kernel(answer, cases, _top_k, clue=_not_a_column, **remarks)
 
     def shuffled(rows: int, n: int) -> torch.Tensor:
-        return torch.rand(rows, n, generator=RNG).argsort().float() + 1
+        return torch.rand(rows, n).argsort().float() + 1
 
     # Few of these sizes are 1 or a multiple of 16, since each such size compiles another network.
     check(
@@ -257,7 +257,7 @@ def _draw(
 def _draws(sixty_fourths: list[list[int]], p: float, u: list[float]) -> Case:
     """A case whose sums are exact in any order, with tokens that cannot be taken for places."""
     probs = torch.tensor(sixty_fourths) / 64
-    tokens = 100 + torch.randperm(900, generator=RNG)[: probs.numel()].view(probs.shape)
+    tokens = 100 + torch.randperm(900)[: probs.numel()].view(probs.shape)
     return probs, tokens, p, torch.tensor(u)
 
 
@@ -350,7 +350,7 @@ def log_probs(answer: Answer) -> str:
     def check(matrices: list[torch.Tensor], **remarks: Any) -> None:
         def allowed_tokens(x: torch.Tensor) -> torch.Tensor:
             """Any that is not banned, but in the last row the least likely."""
-            tokens = (torch.rand(x.shape, generator=RNG) + x.isfinite()).argmax(1)
+            tokens = (torch.rand(x.shape) + x.isfinite()).argmax(1)
             tokens[-1] = x[-1].nan_to_num(neginf=INF).argmin()
             return tokens
 

@@ -20,7 +20,7 @@ from helpers.exercises import (
     exercise,
     fresh,
 )
-from helpers.exercises.kernel_checks import RNG, Case
+from helpers.exercises.kernel_checks import Case
 from helpers.exercises.long_inputs import check_grid_grows
 from helpers.tracing import Trace
 
@@ -122,7 +122,7 @@ def _small(*shape: int) -> torch.Tensor:
 
 
 def _normal(*shape: int) -> torch.Tensor:
-    return torch.randn(shape, generator=RNG).half()
+    return torch.randn(shape).half()
 
 
 def _cancelling() -> tuple[torch.Tensor, torch.Tensor]:

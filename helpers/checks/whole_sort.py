@@ -12,9 +12,20 @@ IN_THE_SORT = "It passes the small tests. But in the whole sort, with the full-s
 _TEMPTING = torch.tensor([-(2**31), 2**31 - 1, 0, -1], dtype=torch.int32)
 
 
-def check_whole_sort(whole: Answer, x: torch.Tensor) -> None:
-    """Raise Wrong unless the sort that has the answer as a part sorts `x` and some special keys."""
-    x = torch.cat([from_keys(_TEMPTING), _TEMPTING.view(torch.float32), x])
+def _keys(n: int) -> torch.Tensor:
+    """Floats that fill the range of keys evenly, with some ties. The second half is in order.
+
+    The model takes the square of a bin's size to sort it, so no value is very common.
+    """
+    keys = torch.randint(-(2**31), 2**31, (n,), dtype=torch.int32)
+    keys[torch.randperm(n)[:40]] = int(keys[0])
+    keys[n // 2 :] = keys[n // 2 :].sort().values
+    return torch.cat([from_keys(_TEMPTING), _TEMPTING.view(torch.float32), from_keys(keys)])
+
+
+def check_whole_sort(whole: Answer, n: int) -> None:
+    """Raise Wrong unless the sort that has the answer as a part sorts a little over `n` keys."""
+    x = _keys(n)
     try:
         problem = compare.sort_mismatch(whole.call(x), compare.sorted_copy(x))
     except worker.WorkerError as error:

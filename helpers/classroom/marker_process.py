@@ -5,6 +5,7 @@ returns can make a check slow or greedy, and then the marker can be ended and re
 """
 
 import contextlib
+import functools
 import re
 import sys
 from multiprocessing.connection import Connection
@@ -13,8 +14,9 @@ from typing import Any
 
 from helpers import worker
 from helpers.classroom.assignments import Assignment
-from helpers.classroom.marks import NOT_MARKED, Mark
+from helpers.classroom.marks import NOT_MARKED, Mark, printable
 from helpers.exercises import Exercise, mark
+from helpers.faults import Unavailable
 from helpers.notebook.written import Written
 
 _KINDS = ("interpreter", "gpu")
@@ -23,6 +25,8 @@ _MAX_FEEDBACK, _MAX_NOTE = 5000, 300  # characters
 
 def _mark(task: Exercise, answer: Written) -> Mark:
     verdict = mark(task, answer)
+    if verdict.traceback:
+        _tell_the_instructor(task.name, verdict.traceback)
     status = NOT_MARKED if verdict.status == "needs a GPU" else verdict.status
     note = verdict.note[:_MAX_NOTE]
     if missing := re.search(
@@ -30,11 +34,16 @@ def _mark(task: Exercise, answer: Written) -> Mark:
     ):
         status, note = NOT_MARKED, f"uses {missing[1]}, which is not installed here"
     last_failures = [] if verdict.passed else [worker.get(kind).last_failure for kind in _KINDS]
-    slow = any(isinstance(last_failure, worker.TimedOut) for last_failure in last_failures)
     if any(last_failures):
+        slow = any(isinstance(last_failure, worker.TimedOut) for last_failure in last_failures)
         note = "ran out of time" if slow else "crashed"
     message, detail = (str(text)[:_MAX_FEEDBACK] for text in (verdict.message, verdict.detail))
-    return Mark(status, message, detail, note, slow, verdict.credit)
+    return Mark(status, message, detail, note, verdict.credit)
+
+
+@functools.cache  # once for a class, and not once for each student
+def _tell_the_instructor(exercise: str, traceback: str) -> None:
+    print(f"\nThe check of {exercise} failed:\n{printable(traceback)}", file=sys.stderr)
 
 
 def _serve(assignment: Assignment, request: tuple[Any, ...]) -> Mark | str:
@@ -62,7 +71,7 @@ def main() -> None:
         while True:
             try:
                 command.send(_serve(assignment, command.recv()))
-            except worker.WorkerError as error:  # from warming up
+            except (worker.WorkerError, Unavailable) as error:  # from warming up
                 command.send(str(error))
 
 

@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from helpers import device, paths, units
-from helpers.classroom import processes
 from helpers.classroom.marks import Mark, not_marked
 from helpers.notebook.written import Written
+from helpers.worker import processes
 from helpers.worker.client import Confinement
 
 _START_SECONDS = 600
@@ -23,7 +23,7 @@ _START_SECONDS = 600
 
 @dataclass(frozen=True)
 class Limits:
-    seconds: float = 180  # for all the calls that one check makes
+    seconds: float = 180  # for one whole check, on a `processes.Stopwatch`
     memory: int = 4_000_000_000  # bytes, for a marker and its workers together
     threads: int = 128  # likewise, and a process has at least one
     deadline: float = math.inf  # for the whole run, on the clock of `time.monotonic`
@@ -37,9 +37,12 @@ class _PastDeadline(Exception):
     pass
 
 
-class _Ended(Exception):
-    def __init__(self, reason: str, slow: bool = False) -> None:
-        self.reason, self.slow = reason, slow
+class _OverLimit(Exception):
+    """Says which of the `Limits` the marker and its workers went over."""
+
+
+class _Died(Exception):
+    """The marker runs no handed-in code, so its death is no fault of an answer."""
 
 
 class Marker:
@@ -68,23 +71,24 @@ class Marker:
             try:
                 if not (fault := self._ask(("warm up", name), _START_SECONDS)):
                     break
-            except _Ended as ended:
-                fault = f"it {ended.reason}"
+            except (_OverLimit, _Died) as reason:
+                fault = f"it {reason}"
             self.stop()
         else:
             return not_marked(f"the sandbox did not start: {fault.strip().splitlines()[-1]}")
         try:
             return self._ask(("mark", name, astuple(answer)), self.limits.seconds)
-        except _Ended as ended:
-            message = f"Your code had to be stopped: it {ended.reason}."
-            return Mark("wrong", message, note=ended.reason, slow=ended.slow)
+        except _OverLimit as reason:
+            return Mark("wrong", f"Your code had to be stopped: it {reason}.", note=str(reason))
+        except _Died:
+            return not_marked("the process that ran the check crashed")
 
     def forget(self) -> None:
         """End the workers, and with them all that this student's code has left behind."""
         try:
             if self._running:
                 self._ask(("forget",), _START_SECONDS)
-        except (_Ended, _PastDeadline):
+        except (_OverLimit, _Died, _PastDeadline):
             pass
 
     def stop(self) -> None:
@@ -97,6 +101,7 @@ class Marker:
     def _start(self) -> tuple[subprocess.Popen, Connection]:
         path = os.pathsep.join(filter(None, [str(paths.PACKAGE.parent), os.getenv("PYTHONPATH")]))
         settings = {"PYTHONPATH": path, "ADD2SORT_MODE": "auto" if self.gpu else "no-gpu"}
+        settings["PYTHONHASHSEED"] = "0"  # so that a check's sets have one order in every run
         # Or else a thread for each core of a large machine would count against the student.
         settings |= dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
         ours, theirs = Pipe()
@@ -114,28 +119,28 @@ class Marker:
 
     def _ask(self, request: tuple[Any, ...], seconds: float) -> Any:
         process, connection = self._running = self._running or self._start()
-        deadline = time.monotonic() + seconds
+        stopwatch = processes.Stopwatch(process.pid)
         try:
             try:
                 connection.send(request)
                 while not connection.poll(processes.INTERVAL):
-                    self._hold_to_limits(process.pid, deadline)
+                    self._hold_to_limits(process.pid, seconds - stopwatch.read())
                 return connection.recv()
             except (EOFError, OSError):
-                raise _Ended("crashed") from None
+                raise _Died("crashed") from None
         except BaseException:
             self.stop()
             raise
 
-    def _hold_to_limits(self, pid: int, deadline: float) -> None:
+    def _hold_to_limits(self, pid: int, seconds_left: float) -> None:
         if self.cancelled.is_set():
             raise Interrupted
         if time.monotonic() > self.limits.deadline:
             raise _PastDeadline
         memory, threads = processes.usage(pid)
         if threads > self.limits.threads:
-            raise _Ended(f"started more than {self.limits.threads} processes and threads")
+            raise _OverLimit(f"started more than {self.limits.threads} processes and threads")
         if memory > self.limits.memory:
-            raise _Ended(f"used more than {units.size(self.limits.memory)} of memory")
-        if time.monotonic() > deadline:
-            raise _Ended("ran out of time", slow=True)
+            raise _OverLimit(f"used more than {units.size(self.limits.memory)} of memory")
+        if seconds_left < 0:
+            raise _OverLimit("ran out of time")

@@ -16,7 +16,6 @@ class Mark:
     message: str
     detail: str = ""
     note: str = ""  # for the instructor
-    slow: bool = False  # it ran out of time, which may not be the student's fault
     credit: float = 0  # the share of a wrong answer that is right
 
     @property

@@ -40,7 +40,7 @@ class Row(BaseModel):
     ) -> None:
         """Take the marks of a run so far. An earlier mark stays until another replaces it."""
         fresh = {name: result.reported(name) for name in result.marks}
-        waiting = {n for n, m in fresh.items() if m == UNREACHED or (m.slow and not final)}
+        waiting = {n for n, m in fresh.items() if m == UNREACHED}
         earlier = {name: mark for name, mark in self.marks.items() if mark.decided}
         changed = self.digest not in ("", submission.digest)
         self.outdated = bool(changed and earlier and waiting)

@@ -137,14 +137,13 @@ def mark_all(
     cancelled, saving = threading.Event(), threading.Lock()
     on_gpu = {name for name, task in assignment.exercises.items() if task.worker_kind == "gpu"}
 
-    def one_round(title: str, jobs: int, gpu: bool, wanted: Callable[[Mark], bool]) -> int:
+    def one_round(title: str, jobs: int, gpu: bool) -> None:
         waiting: queue.SimpleQueue[tuple[Result, list[str]] | None] = queue.SimpleQueue()
         for result in results:
-            names = [name for name in result.answers if (name in on_gpu) == gpu]
-            if names := [name for name in names if wanted(result.marks[name])]:
+            if names := [name for name in result.answers if (name in on_gpu) == gpu]:
                 waiting.put((result, names))
         if not (jobs := min(jobs, total := waiting.qsize())):
-            return 0
+            return
         for _ in range(jobs):
             waiting.put(None)
 
@@ -174,10 +173,7 @@ def mark_all(
                 except BaseException:
                     cancelled.set()
                     raise
-        return jobs
 
-    if one_round("Marking", jobs, False, lambda mark: True) > 1:
-        # A neighbour that hogs the cores must not cost anyone a mark.
-        one_round("Slow answers again, alone", 1, False, lambda mark: mark.slow)
+    one_round("Marking", jobs, gpu=False)
     # One at a time, so that nobody's code can take the card's memory from another's.
-    one_round("Marking on the GPU", 1, True, lambda mark: True)
+    one_round("Marking on the GPU", 1, gpu=True)

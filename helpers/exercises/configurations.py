@@ -4,11 +4,10 @@ import random
 from collections.abc import Callable
 from typing import TypeVar
 
-import torch
 from helpers.exercises import rules
 from helpers.exercises.answer import Answer
 from helpers.exercises.feedback import Wrong
-from helpers.exercises.kernel_checks import RNG
+from helpers.seeding import seeded
 
 T = TypeVar("T")
 
@@ -30,17 +29,14 @@ def check_each_configuration(answer: Answer, check: Callable[[Answer], T]) -> T:
 
     Of several autotuned kernels, one is varied at a time.
     """
-    states = random.getstate(), torch.get_rng_state(), RNG.get_state()
-    last_failure = answer.worker.last_failure
+    seed, last_failure = random.getrandbits(32), answer.worker.last_failure
 
-    def again(fixed: Answer) -> None:
-        random.setstate(states[0])
-        torch.set_rng_state(states[1])
-        RNG.set_state(states[2])
-        check(fixed)
+    def again(fixed: Answer) -> T:
+        with seeded(seed):
+            return check(fixed)
 
     try:
-        result = check(answer)
+        result = again(answer)
     except Wrong as fault:
         if not answer.tuned or answer.worker.last_failure is not last_failure:
             raise  # a crash or an endless loop is slow to repeat
@@ -53,7 +49,7 @@ def check_each_configuration(answer: Answer, check: Callable[[Answer], T]) -> T:
     return result
 
 
-def _faults_alone(answer: Answer, check: Callable[[Answer], None]) -> list[Wrong]:
+def _faults_alone(answer: Answer, check: Callable[[Answer], object]) -> list[Wrong]:
     """Check each configuration alone. Raise if one fails where another of its kernel passes.
 
     That includes the one that was chosen, since the trials of the others may have filled its gaps.

@@ -28,14 +28,10 @@ _NEEDS_TRIALS = (
     "those trials, and `reset_to_zero=` does nothing in them."
 )
 
-# Our own generator, so that inputs are fresh whatever seed the notebook has set.
-RNG = torch.Generator()
-RNG.seed()
-
 
 def fresh(*shape: int, low: int = -99, high: int = 100, dtype: torch.dtype = torch.float32) -> Any:
     """New random whole numbers on the CPU: easy to read in feedback, and exact to add up."""
-    return torch.randint(low, high, shape, generator=RNG).to(dtype)
+    return torch.randint(low, high, shape).to(dtype)
 
 
 def describe(case: Case) -> str:

@@ -4,9 +4,11 @@ A check runs in the caller's process and decides the verdict there. The answer r
 from which only plain data comes back.
 """
 
-import logging
+import secrets
+import traceback
+import zlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
@@ -15,14 +17,15 @@ from helpers.exercises import rules
 from helpers.exercises.answer import Answer
 from helpers.exercises.configurations import check_each_configuration
 from helpers.exercises.feedback import NotAttempted, Wrong, failure
-from helpers.notebook.written import prepare_worker
+from helpers.faults import Unavailable
+from helpers.notebook.written import Written, prepare_worker
+from helpers.seeding import seeded
 from helpers.show.display import Notice, ShownAsNotice
-from helpers.worker import Worker
 
-SECONDS = 20  # for one call of an answer
+SECONDS = 20  # for one call of an answer, not counting the time that other programs take
 GPU_SECONDS = 90  # which may have to compile
 
-Status = Literal["passed", "wrong", "not attempted", "needs a GPU"]
+Status = Literal["passed", "wrong", "not attempted", "needs a GPU", "not marked"]
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,8 @@ class Verdict(ShownAsNotice):
     detail: str = ""
     note: str = ""  # for an instructor, if the verdict deserves a look
     credit: float = 0  # the share of a wrong answer that is right
+    # Of a bug in the check. It is for the author alone, since it could give the answer away.
+    traceback: str = ""
 
     @property
     def passed(self) -> bool:
@@ -78,17 +83,26 @@ class Verdict(ShownAsNotice):
 NOT_ATTEMPTED = Verdict("not attempted", "Edit the cell above, run it, then run this one again.")
 
 
-def mark(task: Exercise, thing: Any, workers: Callable[[str], Worker] = worker.get) -> Verdict:
-    """Run the exercise's check on `thing`. `workers(kind)` gives the workers that run it."""
+def mark(task: Exercise, thing: Any, seed: int | None = None) -> Verdict:
+    """Run the exercise's check on `thing`.
+
+    The random inputs follow the `seed`. For a written answer, it defaults to a hash of the code.
+    So the same code always gets the same verdict, and code that has the inputs typed in gets others.
+    """
+    if seed is None:
+        is_written = isinstance(thing, Written)
+        seed = zlib.crc32(thing.source.encode()) if is_written else secrets.randbits(32)
     lacks_gpu = task.needs_gpu and not device.HAS_GPU
     if lacks_gpu and not task.without_gpu:
         return Verdict("needs a GPU", "This check has to run your code on one, so it is unmarked.")
     try:
-        answer = Answer(thing, workers(task.worker_kind), task.seconds)
+        answer = Answer(thing, worker.get(task.worker_kind), task.seconds)
+        answer.worker.seeds.seed(seed)
         _prepare(answer)
         if lacks_gpu and task.without_gpu:
             return Verdict("needs a GPU", task.without_gpu(answer))
-        return Verdict("passed", check_each_configuration(answer, partial(_check, task)))
+        with seeded(seed):
+            return Verdict("passed", check_each_configuration(answer, partial(_check, task)))
     except device.NeedsGPU as lack:
         why = "This check uses a model of the GPU, which cannot run your code, so it is unmarked."
         return Verdict("needs a GPU", why, str(lack), f"needs a GPU: {lack}")
@@ -99,16 +113,19 @@ def mark(task: Exercise, thing: Any, workers: Callable[[str], Worker] = worker.g
     except worker.WorkerError as error:
         stopped = failure(error)
         return Verdict("wrong", stopped.message, stopped.detail)
-    except Exception as error:  # Its message and its traceback could give the right answer away.
-        logging.getLogger(__name__).debug("the check of %s raised", task.name, exc_info=True)
-        message = "Your code gave a result of a form that the check cannot read."
-        note = f"the check raised {type(error).__name__} on its result"
-        return Verdict("wrong", message, note=note)
+    except Unavailable as trouble:
+        why = "This machine could not run the check. That says nothing about your code."
+        return Verdict("not marked", why, str(trouble), f"the check could not run: {trouble}")
+    except Exception as error:
+        note = f"the check raised {type(error).__name__}"
+        why = f"There is no verdict, because {note}. That is a fault of the check: tell its author."
+        return Verdict("not marked", why, note=note, traceback=traceback.format_exc())
 
 
 def public_check(answer: Any, check: Callable[[Answer], str]) -> Verdict:
     """The verdict of `check` on `answer`, for a cell of a private exercise that students get."""
-    return mark(Exercise(check.__name__, "", (), check, needs_gpu=False), answer)
+    verdict = mark(Exercise(check.__name__, "", (), check, needs_gpu=False), answer)
+    return replace(verdict, detail=verdict.traceback or verdict.detail)  # its code is in plain view
 
 
 def _check(task: Exercise, answer: Answer) -> str:

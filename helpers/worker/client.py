@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pickle
+import random
 import signal
 import socket
 import subprocess
@@ -16,11 +17,12 @@ from typing import Any
 
 from helpers import device
 from helpers.emulation.source import Line
-from helpers.worker import channel, replies, requests
+from helpers.faults import Unavailable
+from helpers.worker import channel, processes, replies, requests
 from helpers.worker.errors import Crashed, Raised, TimedOut
 
 _MODES = {"interpreter": "model", "gpu": "auto"}
-_START_SECONDS = 300
+_START_SECONDS, _EXIT_SECONDS = 300, 10
 _GRACE_SECONDS = 1.0  # for a worker that has run out of time to say which line it was on
 
 
@@ -44,10 +46,11 @@ class _Process:
             "ADD2SORT_MODE": _MODES[kind],
             "PYTHONPATH": os.pathsep.join(filter(None, [package_home, os.getenv("PYTHONPATH")])),
             "OMP_NUM_THREADS": "1",
+            "PYTHONHASHSEED": "0",  # so that a set has the same order in every worker
         }
         if kind != "gpu":
             environment["CUDA_VISIBLE_DEVICES"] = ""
-        self.ready = False
+        self.ready = self.interrupted = False
         self.channel, far_end = socket.socketpair()
         self.log = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the process)
         command = [sys.executable, "-P", "-m", "helpers.worker.server", str(far_end.fileno())]
@@ -56,7 +59,8 @@ class _Process:
         with far_end:
             self.popen = subprocess.Popen(
                 command,
-                stdin=subprocess.PIPE,  # never written: the worker leaves when it closes
+                stdin=subprocess.PIPE,  # the lifeline: see `server._watch_lifeline`
+                bufsize=0,
                 stdout=subprocess.DEVNULL,
                 stderr=self.log,
                 pass_fds=[far_end.fileno()],
@@ -67,26 +71,40 @@ class _Process:
             self, _end, self.popen, self.popen.stdin, self.channel, self.log
         )
 
+    def receive(self, seconds: float, limit: int = 0) -> bytes:
+        """The next message. After `seconds`, the worker is told to report its line and leave."""
+        stopwatch = processes.Stopwatch(self.popen.pid)
+
+        def waiting() -> None:
+            if (late := stopwatch.read() - seconds) > _GRACE_SECONDS:
+                raise TimeoutError
+            if late > 0 and not self.interrupted and self.popen.stdin:
+                self.interrupted = True
+                self.popen.stdin.write(b"!")
+
+        return channel.receive(self.channel, waiting, limit)
+
     def wait_until_ready(self) -> None:
         if not self.ready:
             try:
-                channel.receive(self.channel, _START_SECONDS)
+                self.receive(_START_SECONDS)
             except (EOFError, OSError):
                 self.log.seek(0)
                 reason = self.log.read().decode(errors="replace")[-2000:]
-                raise Crashed(f"The worker process did not start.\n{reason}") from None
+                raise Unavailable(f"The worker process did not start.\n{reason}") from None
             self.ready = True
 
-    def cause_of_death(self) -> str:
+    def death(self) -> Exception:
+        """The error that says why the process closed its channel."""
+        how = "stopped answering"
         with contextlib.suppress(subprocess.TimeoutExpired):
-            code = self.popen.wait(_GRACE_SECONDS)
+            code = self.popen.wait(_EXIT_SECONDS)
             if _confinement and code - 128 in signal.valid_signals():  # as a sandbox reports one
                 code = 128 - code
-            if code >= 0:
-                return f"exited with status {code}"
-            hint = ", perhaps for using too much memory" if code == -signal.SIGKILL else ""
-            return f"crashed ({signal.strsignal(-code)}{hint})"
-        return "stopped answering"
+            if code == -signal.SIGKILL:  # which comes from outside
+                return Unavailable("The system ended the process, perhaps for lack of memory.")
+            how = f"crashed ({signal.strsignal(-code)})" if code < 0 else f"exited with status {code}"
+        return Crashed(f"The process that ran the code {how}.")
 
 
 def _end(popen: subprocess.Popen, *files: Any) -> None:
@@ -109,6 +127,7 @@ class Worker:
         self.kind = kind
         self.printed = ""  # by the latest call
         self.last_failure: Crashed | TimedOut | None = None  # the latest that cost it its process
+        self.seeds = random.Random()  # each call seeds the worker's random numbers from this
         self._process: _Process | None = None
         self._turn = threading.RLock()
         self._idle_seconds = idle_seconds
@@ -151,12 +170,13 @@ class Worker:
     def call(self, fn: Callable[..., Any], /, *args: Any, timeout: float = 30) -> Any:
         """`fn(*args)` on copies, in the worker. The result must be plain data, and is on the CPU.
 
-        Starting the worker does not count against the `timeout`, which is in seconds.
+        The `timeout` is in seconds on a `processes.Stopwatch`, so a busy machine does not use it
+        up. Neither does starting the worker.
         """
         if not 0 < timeout < 1e6:
             raise ValueError(f"timeout must be a positive number of seconds, not {timeout!r}")
         folder = os.curdir if _confinement else os.getcwd()
-        setting = (timeout, folder, sys.path)
+        setting = (self.seeds.getrandbits(32), folder, sys.path)
         request = pickle.dumps((*setting, requests.pack((fn, args))))
         with self._turn:
             self.printed = ""
@@ -180,25 +200,25 @@ class Worker:
         try:
             process.channel.settimeout(_START_SECONDS)
             channel.send(process.channel, request)
-            channel.receive(process.channel, _START_SECONDS, limit=0)  # unpacked; the clock starts
-            reply = channel.receive(process.channel, timeout + _GRACE_SECONDS, replies.MAX_BYTES)
-        except TimeoutError:
-            raise TimedOut(timeout) from None
+            process.receive(_START_SECONDS)  # the call is unpacked, and its own time starts
+            reply = process.receive(timeout, replies.MAX_BYTES)
         except (EOFError, OSError):
-            raise Crashed(f"The process that ran the code {process.cause_of_death()}.") from None
+            raise (TimedOut(timeout) if process.interrupted else process.death()) from None
         try:
             outcome, value, line, printed = replies.unpack(reply)
             where, self.printed = Line(*line) if line else None, str(printed)
             kind, message = map(str, value) if outcome == "raised" else ("", "")
         except Exception:
             raise Crashed("The process that ran the code sent an unreadable reply.") from None
+        if process.interrupted:
+            raise TimedOut(timeout, where, self.printed)
         match outcome:
             case "returned":
                 return value
             case "raised" if kind == "NeedsGPU":
                 raise device.NeedsGPU(message)
+            case "raised" if kind == "Unavailable":
+                raise Unavailable(message)
             case "raised":
                 raise Raised(kind, message, where, self.printed)
-            case "timed out":
-                raise TimedOut(timeout, where, self.printed)
         raise Crashed(f"The code crashed on the GPU: {value}")

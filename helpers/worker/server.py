@@ -23,6 +23,7 @@ from helpers.emulation import card
 from helpers.emulation.interpreter.memory import KernelFault, OutOfBounds
 from helpers.emulation.ownership import is_library
 from helpers.emulation.source import Line, kernel_line
+from helpers.seeding import seed_everything
 from helpers.worker import channel, replies, requests
 
 MAX_PRINTED = 20_000  # characters, also of an exception's message
@@ -78,7 +79,7 @@ def _card() -> Iterator[None]:
 
 
 def _serve(caller: socket.socket) -> None:
-    timeout, folder, sys.path[:], request = pickle.loads(channel.receive(caller))
+    seed, folder, sys.path[:], request = pickle.loads(channel.receive(caller))
     printed = _Printed()
 
     def out_of_time(_signal: int, frame: FrameType | None) -> None:
@@ -93,11 +94,13 @@ def _serve(caller: socket.socket) -> None:
         try:
             try:
                 os.chdir(folder)
+                seed_everything(seed)
+                if device.HAS_GPU:
+                    torch.cuda.manual_seed(seed)
                 with _card():
                     fn, args = requests.unpack(request, device.HAS_GPU)
             finally:
                 channel.send(caller, b"")  # the caller starts its clock
-            signal.setitimer(signal.ITIMER_REAL, timeout)
             with _card():
                 result = fn(*args)
             reply = replies.pack(("returned", replies.plain(result), None, printed.text))
@@ -110,7 +113,6 @@ def _serve(caller: socket.socket) -> None:
             torch.cuda.empty_cache()  # the notebook needs that memory
         except RuntimeError as error:  # such an error lasts for the life of the process
             reply = replies.pack(("broken", str(error).splitlines()[0], None, printed.text))
-    signal.setitimer(signal.ITIMER_REAL, 0)
     channel.send(caller, reply)
 
 
@@ -120,15 +122,18 @@ def _display(*things: Any, **options: Any) -> None:
         print(repr(thing))
 
 
-def _leave_with_caller(lifeline: int) -> None:
-    os.read(lifeline, 1)
+def _watch_lifeline(lifeline: int, main_thread: int) -> None:
+    """A byte from the caller means that the time is up. The pipe's end means that it has gone."""
+    while os.read(lifeline, 1):
+        signal.pthread_kill(main_thread, signal.SIGALRM)
     os.killpg(0, signal.SIGKILL)
 
 
 def main() -> None:
     caller = socket.socket(fileno=int(sys.argv[1]))
     caller.set_inheritable(False)
-    threading.Thread(target=_leave_with_caller, args=[os.dup(0)], daemon=True).start()
+    lifeline = (os.dup(0), threading.get_ident())
+    threading.Thread(target=_watch_lifeline, args=lifeline, daemon=True).start()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     if os.environ["ADD2SORT_MODE"] == "auto":
         device.require_gpu("The GPU worker")
