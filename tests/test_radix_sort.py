@@ -118,11 +118,6 @@ def test_in_place_across_tiles():
     assert_sorts(x, before)
 
 
-def test_tensors_that_require_gradients():
-    x = make(200, kind="ordinary").requires_grad_()
-    assert_sorts_pairs(x[::2], x[1::2])
-
-
 def test_too_many_keys_are_refused():
     with pytest.raises(ValueError, match=f"limit is {radix.MAX_KEYS}"):
         radix_sort(make(1).expand(2**31))

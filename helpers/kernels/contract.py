@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import torch
 from helpers import device
+from torch.autograd import forward_ad
 
 FLOAT_TYPES = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 KEY_TYPES = (*FLOAT_TYPES, torch.int32, torch.int64)
@@ -62,11 +63,27 @@ def check_matches(
         raise ValueError(f"{name} is on device {x.device}, but {other_name} is on {other.device}")
 
 
+def needs_derivative(x: torch.Tensor) -> bool:
+    """Whether autograd follows `x` here, in reverse mode or in forward mode."""
+    reverse = x.requires_grad and torch.is_grad_enabled()
+    return reverse or forward_ad.unpack_dual(x).tangent is not None
+
+
+def refuse_derivative(name: str, x: torch.Tensor, remedy: str = "use `sort`") -> None:
+    """For a kernel that has no derivative. Without this, autograd would take it to be zero."""
+    if needs_derivative(x):
+        raise ValueError(
+            f"{name} needs a gradient, and this call cannot pass one on: {remedy}, or else "
+            f"`{name}.detach()`"
+        )
+
+
 def check_out(out: torch.Tensor | None, x: torch.Tensor, dtype: torch.dtype | None = None) -> None:
     """Raise unless `out` is None or can hold a result shaped like `x`."""
     if out is None:
         return
     check_matches("out", out, "the input", x, dtype)
+    refuse_derivative("out", out, "leave `out` out")
     if out.is_contiguous():
         return
     reach = 1
@@ -121,7 +138,9 @@ def destination(
 
 def deliver(result: torch.Tensor, out: torch.Tensor | None) -> torch.Tensor:
     """What to return, once the kernel has filled the `result` that `destination` chose."""
-    if out is None or result is out:
+    if out is None:
         return result
-    out.detach().copy_(result)
-    return out
+    if result is out:  # Autograd may have saved its old values, and has to know that they are gone.
+        torch.autograd.graph.increment_version(out)
+        return out
+    return out.copy_(result)

@@ -36,6 +36,7 @@ Pair = tuple[torch.Tensor, torch.Tensor]
 def cub_sort(x: torch.Tensor, out: torch.Tensor | None = None) -> torch.Tensor:
     """The 1-D tensor `x` in ascending order, NaNs last. The first call for a dtype compiles."""
     contract.check_tensor("x", x, contract.KEY_TYPES, ndim=1)
+    contract.refuse_derivative("x", x)
     contract.check_out(out, x)
     device.require_gpu("cub_sort")
     with contract.on_device_of(x):
@@ -50,6 +51,7 @@ def cub_sort(x: torch.Tensor, out: torch.Tensor | None = None) -> torch.Tensor:
 def cub_sort_pairs(keys: torch.Tensor, values: torch.Tensor) -> Pair:
     """The keys sorted, and the values in the same order. Equal keys keep their order."""
     contract.check_tensor("keys", keys, contract.KEY_TYPES, ndim=1)
+    contract.refuse_derivative("keys", keys)
     _check_values(values, keys)
     device.require_gpu("cub_sort_pairs")
     with contract.on_device_of(keys):
@@ -121,6 +123,7 @@ def _prepared(operator: Any, arguments: tuple[torch.Tensor, ...], result: T) -> 
 
 def _check_bare_keys(x: torch.Tensor) -> None:
     contract.check_tensor("x", x, BARE_KEY_IN_CPP, ndim=1)
+    contract.refuse_derivative("x", x)
     if not x.is_contiguous():
         raise ValueError("a bare CUB call needs x contiguous")
 
@@ -128,6 +131,7 @@ def _check_bare_keys(x: torch.Tensor) -> None:
 def _check_values(values: torch.Tensor, keys: torch.Tensor) -> None:
     contract.check_tensor("values", values, ndim=1)
     contract.check_matches("values", values, "keys", keys, values.dtype)
+    contract.refuse_derivative("values", values)
     if values.itemsize not in VALUE_IN_CPP:
         raise TypeError(f"values has dtype {values.dtype}; supported: any of 1, 2, 4 or 8 bytes")
 

@@ -38,6 +38,7 @@ def sort_with_plan(
 ) -> torch.Tensor:
     """`fast_sort` by a plan of your own. A poor plan makes it slow, but never wrong."""
     contract.check_tensor("x", x, OWN_TYPES, ndim=1)
+    contract.refuse_derivative("x", x)
     contract.check_out(out, x)
     device.require_gpu("fast_sort")
     with contract.on_device_of(x):

@@ -86,7 +86,7 @@ class GraphCache(Generic[R]):
 
     def __call__(self, x: torch.Tensor, out: Any = None) -> R:
         contract.check_tensor("x", x)
-        if not x.is_cuda or (x.requires_grad and torch.is_grad_enabled()):
+        if not x.is_cuda or contract.needs_derivative(x):
             return self._call_directly(x, out)
         with contract.on_device_of(x):
             if torch.cuda.is_current_stream_capturing():
@@ -114,6 +114,7 @@ class GraphCache(Generic[R]):
         cache's budget and lives as long as the function does.
         """
         contract.check_tensor("x", x)
+        contract.refuse_derivative("x", x, "call the cache itself")
         # These keep the frozen addresses alive.
         keys, outs = x.detach(), tuple(one.detach() for one in self._unpacked(out))
         result = outs if self.indices else outs[0]

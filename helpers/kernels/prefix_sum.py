@@ -4,6 +4,7 @@ import torch
 import triton
 import triton.language as tl
 from helpers.kernels import contract
+from helpers.kernels.linear import linear
 from helpers.kernels.look_back import look_back
 from helpers.kernels.reduction import (
     SUM_TYPES,
@@ -88,6 +89,7 @@ def fits_status_word(x: torch.Tensor) -> bool:
     return 8 * x.element_size() + growth < 62
 
 
+@linear(lambda gradient, shape: scan(gradient.flip(0)).flip(0))  # for autograd
 def scan(x: torch.Tensor, out: torch.Tensor | None = None) -> torch.Tensor:
     """The inclusive prefix sum of a 1-D tensor, with the dtype that `x.cumsum(0)` has.
 

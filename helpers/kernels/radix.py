@@ -48,6 +48,7 @@ def radix_sort_pairs(keys: torch.Tensor, values: torch.Tensor) -> tuple[torch.Te
     _check_keys("keys", keys)
     contract.check_tensor("values", values)
     contract.check_matches("values", values, "keys", keys, values.dtype)
+    contract.refuse_derivative("values", values)
     carrier = CARRIERS.get(values.element_size())
     if carrier is None:
         raise TypeError(f"values has dtype {values.dtype}; supported: those of 1, 2, 4 or 8 bytes")
@@ -59,6 +60,7 @@ def radix_sort_pairs(keys: torch.Tensor, values: torch.Tensor) -> tuple[torch.Te
 
 def _check_keys(name: str, keys: torch.Tensor) -> None:
     contract.check_tensor(name, keys, contract.KEY_TYPES, ndim=1)
+    contract.refuse_derivative(name, keys)
     if len(keys) > MAX_KEYS:
         raise ValueError(f"{name} has {len(keys)} keys, but the limit is {MAX_KEYS}")
 

@@ -4,6 +4,7 @@ import torch
 import triton
 import triton.language as tl
 from helpers.kernels import contract
+from helpers.kernels.linear import linear
 
 INTEGER_TYPES = (torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
 SUM_TYPES = (*contract.FLOAT_TYPES, *INTEGER_TYPES)
@@ -60,6 +61,7 @@ def tile_sums(x: torch.Tensor, tile: int, dtype: torch.dtype) -> torch.Tensor:
     return sums
 
 
+@linear(torch.Tensor.expand)  # for autograd
 def reduce_sum(x: torch.Tensor) -> torch.Tensor:
     """The sum of every element of `x`, with the shape and dtype that `x.sum()` has.
 

@@ -45,6 +45,7 @@ def sort_rows_kernel(
 def sort_rows(x: torch.Tensor, out: torch.Tensor | None = None) -> torch.Tensor:
     """Sort `x` along its last dimension, which may be up to 8,192 long. NaNs come last."""
     contract.check_tensor("x", x, contract.KEY_TYPES)
+    contract.refuse_derivative("x", x)
     if x.ndim == 0:
         raise ValueError("x must have at least one dimension to sort along, but is a scalar")
     length = x.shape[-1]

@@ -102,16 +102,16 @@ def _fill(x: torch.Tensor, values: torch.Tensor, indices: torch.Tensor, descendi
         engine.sort(x.contiguous(), values, indices, descending)
 
 
-def _remember(ctx: Any, inputs: tuple[Any, ...], output: Pair) -> None:
-    ctx.shape, ctx.dim, ctx.others = inputs[0].shape, inputs[-2], len(inputs) - 1
-    ctx.save_for_backward(output[1])
-    ctx.mark_non_differentiable(output[1])
+def _differentiable(operator: Any) -> Callable[..., Pair]:
+    """The operator as autograd sees it. The values are a gather, which has every derivative."""
 
+    def kernel(x: torch.Tensor, *arguments: Any) -> Pair:
+        with torch._C._AutoDispatchBelowAutograd():
+            values, indices = operator(x, *arguments)
+        dim = arguments[-2]
+        return x.gather(dim, indices) if contract.needs_derivative(x) else values, indices
 
-def _backward(ctx: Any, gradient: torch.Tensor, _: object) -> tuple[torch.Tensor | None, ...]:
-    """Each value's gradient goes back to where the value came from."""
-    (indices,) = ctx.saved_tensors
-    return gradient.new_zeros(ctx.shape).scatter(ctx.dim, indices, gradient), *[None] * ctx.others
+    return kernel
 
 
 _library = torch.library.Library("add2sort", "DEF")
@@ -134,7 +134,5 @@ for _name, _real in _operators(_first).items():
 for _name, _fake in _operators(_results).items():
     torch.library.register_fake(f"add2sort::{_name}", _fake, lib=_library)
 for _name in ("sort", "topk"):
-    torch.library.register_autograd(
-        f"add2sort::{_name}", _backward, setup_context=_remember, lib=_library
-    )
+    _library.impl(_name, _differentiable(getattr(torch.ops.add2sort, _name).default), "Autograd")
 _library.impl("argsort", torch.library.fallthrough_kernel, "Autograd")

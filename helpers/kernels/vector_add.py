@@ -4,6 +4,7 @@ import torch
 import triton
 import triton.language as tl
 from helpers.kernels import contract
+from helpers.kernels.linear import linear
 
 ADD_TYPES = (torch.float16, torch.bfloat16, torch.float32)
 
@@ -28,6 +29,7 @@ def add_kernel(
         tl.store(out_ptrs, tl.load(a_ptrs, mask=mask) + tl.load(b_ptrs, mask=mask), mask=mask)
 
 
+@linear(lambda gradient, shape: gradient)  # for autograd
 def add(a: torch.Tensor, b: torch.Tensor, out: torch.Tensor | None = None) -> torch.Tensor:
     """`a + b` for two tensors of one shape and dtype: float16, bfloat16 or float32."""
     contract.check_tensor("a", a, ADD_TYPES)

@@ -1,0 +1,57 @@
+"""Derivatives for linear kernels, such as a sum. Such a kernel is its own derivative."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, ParamSpec
+
+import torch
+from helpers.kernels import contract
+
+P = ParamSpec("P")
+# Turns the gradient of the result into that of an input, whose shape it is given.
+Transpose = Callable[[torch.Tensor, torch.Size], torch.Tensor]
+
+
+def linear(
+    transpose: Transpose,
+) -> Callable[[Callable[P, torch.Tensor]], Callable[P, torch.Tensor]]:
+    """Let autograd follow a kernel that is linear in its inputs, which all have one shape."""
+
+    def decorate(kernel: Callable[P, torch.Tensor]) -> Callable[P, torch.Tensor]:
+        @functools.wraps(kernel)
+        def differentiable(*args: P.args, **kwargs: P.kwargs) -> torch.Tensor:
+            tensors = (x for x in (*args, *kwargs.values()) if isinstance(x, torch.Tensor))
+            # Under torch.func even a constant is wrapped, and only `_Linear` can unwrap it.
+            wrapped = torch._C._are_functorch_transforms_active()
+            if not (wrapped or any(map(contract.needs_derivative, tensors))):
+                return kernel(*args, **kwargs)
+            inputs = inspect.signature(kernel).bind(*args, **kwargs).arguments
+            if inputs.pop("out", None) is not None:
+                raise ValueError(
+                    "an argument needs a gradient, and a call with `out` passes none on"
+                )
+            return _Linear.apply(differentiable, transpose, *inputs.values())
+
+        return differentiable
+
+    return decorate
+
+
+class _Linear(torch.autograd.Function):
+    @staticmethod
+    def forward(kernel: Callable[..., torch.Tensor], transpose: Transpose, *inputs: Any) -> Any:
+        return kernel(*inputs).detach()  # or else a result that is a view could not be changed
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: torch.Tensor) -> None:
+        ctx.kernel, ctx.transpose, *tensors = inputs
+        ctx.shape, ctx.count = tensors[0].shape, len(tensors)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        return None, None, *[ctx.transpose(gradient, ctx.shape)] * ctx.count
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> torch.Tensor:
+        return ctx.kernel(*tangents[2:])
