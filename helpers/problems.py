@@ -1,13 +1,13 @@
-"""What a sweep measures: how to make an input of each size, judge a result, and count its bytes."""
+"""What a kernel has to compute: how to make an input, judge a result, and count the bytes."""
 
 import functools
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
 import torch
-from helpers import compare, device, inputs
+from helpers import compare, device, inputs, units
 from helpers.compare import Mismatch
 from helpers.distributions import DISTRIBUTIONS
 from helpers.nested import tensors_in
@@ -20,8 +20,31 @@ SORT_SIZES = tuple(inputs.ROWS_SEEDS)
 
 
 @dataclass(frozen=True)
+class Sizes:
+    """The sizes at which a problem is tried, when the caller gives none."""
+
+    standard: tuple[int, ...]
+    small: tuple[int, ...]  # which stand in for those on the model of the GPU
+    odd: tuple[int, ...]
+    nearby: Callable[[int], int]  # the k-th size above the smallest, and a multiple of 16 like it
+
+    @property
+    def here(self) -> tuple[int, ...]:
+        return self.standard if device.HAS_GPU else self.small
+
+    @classmethod
+    def of_vector(cls, *standard: int) -> "Sizes":
+        least = min(standard) if device.HAS_GPU else 160
+        past_a_block = 65_537 if device.HAS_GPU else 8209  # any usual block, and a little more
+        return cls(standard, (160, 2080), (1, 2, 33, 1025, past_a_block), lambda k: least + 16 * k)
+
+
+@dataclass(frozen=True)
 class Problem:
-    """Contenders are called as `contender(*make(n))`, and must return `reference(*make(n))`."""
+    """A kernel is called as `kernel(*make(n))`, and must return `reference(*make(n))`.
+
+    Sweeps, `verify_*` and `add2sort check` all work from this.
+    """
 
     name: str
     make: Callable[[int], tuple[Any, ...]]
@@ -34,6 +57,25 @@ class Problem:
     room: float = 4  # memory needed to run and verify, as a multiple of the bytes moved
     flops: Callable[[int], float] | None = None  # the floating-point operations at size n
     axis: str | None = None  # what n counts, for plots, if it is neither elements nor keys
+    _: KW_ONLY
+    names: tuple[str, ...] = ()  # of the inputs, or of the first few
+    takes_out: bool = False  # whether the kernel also gets `out_for(*inputs)`, for its result
+    out_for: Callable[..., torch.Tensor] = lambda x, *_: x.new_empty(x.shape)
+    scalar: bool = False  # whether the result is `out[0]`, and not `out`
+    sizes: Sizes = Sizes.of_vector(*SORT_SIZES)
+    describe: Callable[[int], str] = lambda n: units.plural(n, "value")  # a size in words
+    # Other values of the same kind, for a problem whose `make` repeats itself or is too easy.
+    other: Callable[[int], tuple[Any, ...]] | None = None
+    tests: Callable[[], Iterable[tuple[str, Tensors]]] = tuple  # small inputs, each with its name
+    claim: str = "Exact"  # what a right answer is
+    stricter: Callable[[Any, Any], Mismatch | None] | None = None  # for a verdict, not for hazards
+
+    def fresh(self, n: int) -> tuple[Any, ...]:
+        """Inputs with values that no kernel has seen."""
+        return (self.other or self.make)(n)
+
+    def name_of(self, position: int) -> str:
+        return self.names[position] if position < len(self.names) else f"argument {position + 1}"
 
     def memory(self, n: int) -> float:
         """The bytes needed to run and verify size n, or 0 if only trying will tell."""
@@ -100,7 +142,9 @@ def add(dtype: torch.dtype = torch.float32, square: bool = False) -> Problem:
         shape = (math.isqrt(n),) * 2 if square else (n,)
         return tuple(_values(n, dtype, fresh_generator()).view(shape) for _ in "ab")
 
-    return Problem(f"add, {_name(dtype)}", make, torch.add, 3 * dtype.itemsize, room=3)
+    return Problem(
+        f"add, {_name(dtype)}", make, torch.add, 3 * dtype.itemsize, room=3, names=("a", "b")
+    )
 
 
 def reduce_sum() -> Problem:

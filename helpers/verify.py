@@ -1,19 +1,27 @@
-"""Verify any function against a reference, and an add or a sort on inputs chosen to find bugs."""
+"""Verify any function against a reference, and an add or a sort on inputs chosen to find bugs.
+
+Every case runs in this process. Then some are traced, and held to the rules of `exercises.rules`.
+"""
 
 import functools
-import inspect
 import reprlib
 import secrets
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
-from helpers import compare, device, inputs, units
+from helpers import compare, device, inputs, problems, tracing, units, worker
 from helpers.compare import Mismatch
+from helpers.emulation.card import StreamRace
+from helpers.exercises import Answer, Wrong, rules
+from helpers.exercises.feedback import failure
+from helpers.exercises.rules.calls import Call, Case, parameter_names, snapshot
+from helpers.faults import Unavailable
 from helpers.nested import copied, real_tensors_in, same_bits
 from helpers.poison import poisoned_allocations
-from helpers.show.display import Notice, ShownAsNotice
+from helpers.problems import Problem
+from helpers.report import Report
 from torch.utils._pytree import tree_leaves
 
 # Round the usual block sizes. The interpreter gets only what it can do in seconds.
@@ -21,35 +29,11 @@ EDGE_SIZES = (0, 1, 2, 3, 7, 31, 32, 33, 127, 128, 129, 255, 256, 257, 1023, 102
 GPU_SIZES = (2047, 2048, 2049, 4095, 4096, 8193, 65_537, 1_000_003, 5_000_011)
 KIND_SIZES = (300, 100_003) if device.HAS_GPU else (300,)
 SHRINKING_RUNS = 40
+# A trace is far slower than a run, so a few small cases stand for the rest.
+TRACED_CASES, TRACED_SIZE = 5, 2**14
 
 Function = Callable[..., Any]
 Layout = Callable[[torch.Tensor], torch.Tensor]
-
-
-@dataclass(frozen=True, repr=False)
-class Report(ShownAsNotice):
-    passed: bool
-    message: str
-    inputs: tuple[Any, ...] = ()  # the smallest failing input that was found
-    position: int | None = None  # the first wrong position in the flattened result
-    detail: str = ""
-    needs_gpu: bool = False
-
-    def __bool__(self) -> bool:
-        return self.passed
-
-    def require(self) -> "Report":
-        """Raise if the verification failed, so that a notebook or a test stops here."""
-        if not self.passed:
-            raise AssertionError(repr(self))
-        return self
-
-    def notice(self) -> Notice:
-        if self.needs_gpu:
-            return Notice("info", "Not verified: needs a GPU.", self.message)
-        if self.passed:
-            return Notice("good", "Verified.", self.message)
-        return Notice("bad", "Wrong.", self.message, self.detail)
 
 
 @dataclass(frozen=True)
@@ -70,21 +54,6 @@ class _Case:
         return tuple(copies)
 
 
-@dataclass(frozen=True)
-class _Specification:
-    names: Sequence[str]  # of the first arguments, at least
-    reference: Function
-    mismatch: Callable[[Any, Any], Mismatch | None]
-    claim: str = "Exact on {count} fresh inputs"
-
-    def name(self, position: int) -> str:
-        return self.names[position] if position < len(self.names) else f"argument {position + 1}"
-
-
-_ADD = _Specification("ab", torch.add, compare.exact_mismatch)
-_SORT = _Specification("x", compare.sorted_copy, compare.sort_mismatch)
-
-
 def verify_kernel(
     fn: Function,
     reference: Function,
@@ -92,7 +61,7 @@ def verify_kernel(
     rtol: float | None = None,
     atol: float | None = None,
 ) -> Report:
-    """Check that `fn(*case)` returns what `reference(*case)` does, and changes no input.
+    """Check that `fn(*case)` returns what `reference(*case)` does, and not just by luck.
 
     A result is a tensor, a number, or a tuple, list or dict of them. Integers must be equal.
     A float may be off by `atol + rtol * abs(expected)`, and each of those defaults to what
@@ -121,8 +90,9 @@ def verify_kernel(
 
     mismatch = functools.partial(compare.close_mismatch, rtol=rtol, atol=atol)
     claim = "It matches the reference on " + units.plural(len(checked), "case")
-    spec = _Specification(parameter_names(fn), expected, mismatch, claim)
-    return _verify(fn, spec, checked, shrink=False)
+    names = tuple(parameter_names(fn))
+    problem = Problem("", lambda i: checked[i].values, expected, None, mismatch, names=names)
+    return _verify(fn, problem, checked, claim, shrink=False)
 
 
 def verify_add(
@@ -144,7 +114,7 @@ def verify_add(
             a, b = (x.clone() for x in pair)
             cases.append(_Case((a, b)))
             cases += [_Case((a, b), inputs.transposed, i) for i in range(2 * strided)]
-    return _verify(fn, _ADD, cases, shrink=sizes is None)
+    return _verify(fn, problems.add(), cases, _exact_on(cases), shrink=sizes is None)
 
 
 def verify_sort(
@@ -161,17 +131,13 @@ def verify_sort(
     For a sort with limits, narrow the `sizes` or the `kinds` of keys (see `inputs.KINDS`).
     """
     sizes = None if sizes is None else list(sizes)
-    cases = _cases(1, dtype, sizes, tuple(kinds), strided, _generator(seed))
-    return _verify(fn, _SORT, list(cases), shrink=sizes is None)
+    cases = list(_cases(1, dtype, sizes, tuple(kinds), strided, _generator(seed)))
+    problem = replace(problems.sort("normal"), names=("x",))
+    return _verify(fn, problem, cases, _exact_on(cases), shrink=sizes is None)
 
 
-def parameter_names(fn: Function) -> list[str]:
-    """The names by which a report calls the positional arguments."""
-    try:
-        parameters = inspect.signature(fn).parameters.values()
-    except ValueError:  # torch's own functions have no signature
-        return []
-    return [p.name for p in parameters if p.kind < p.VAR_POSITIONAL]
+def _exact_on(cases: Sized) -> str:
+    return f"Exact on {len(cases)} fresh inputs"
 
 
 def _generator(seed: int | None) -> torch.Generator:
@@ -206,47 +172,89 @@ def _cases(
         )
 
 
-def _verify(fn: Function, spec: _Specification, cases: list[_Case], shrink: bool) -> Report:
+def _verify(fn: Function, problem: Problem, cases: list[_Case], claim: str, shrink: bool) -> Report:
     if not cases:
         raise ValueError("there is nothing to verify on: cases or dtypes is empty")
     cases.sort(key=lambda case: case.size)
     earlier: list[tuple[Any, Any]] = []  # the latest results, each with a copy
     try:
         for case in cases:
-            if problem := _run(fn, spec, case, earlier):
-                return _failure(spec, *_shrink(fn, spec, case, problem, shrink))
+            if wrong := _run(fn, problem, case, earlier):
+                return _failure(problem, *_shrink(fn, problem, case, wrong, shrink))
             if not all(same_bits(*pair) for pair in earlier):
                 message = "A later call overwrote an earlier result: they share one buffer."
                 return Report(False, message, case.values)
     except device.NeedsGPU as error:
         return Report(False, str(error), needs_gpu=True)
     where = f"on {device.card_name()}" if device.HAS_GPU else "on the CPU"
-    largest = units.plural(cases[-1].size, "element")
-    return Report(True, f"{spec.claim.format(count=len(cases))} of up to {largest}, {where}.")
+    message = f"{claim} of up to {units.plural(cases[-1].size, 'element')}, {where}."
+    return _after_tracing(fn, problem, _to_trace(cases), message)
 
 
 def _run(
-    fn: Function, spec: _Specification, case: _Case, earlier: list[tuple[Any, Any]]
+    fn: Function, problem: Problem, case: _Case, earlier: list[tuple[Any, Any]]
 ) -> Mismatch | None:
-    arguments, expected = case.arguments(), spec.reference(*case.values)
+    call = Call(problem, case.arguments())
     try:
         with poisoned_allocations():
-            result = fn(*arguments)
-    except device.NeedsGPU:
+            result = call.run(lambda arguments: fn(*arguments))
+    except (device.NeedsGPU, Unavailable):
         raise
     except Exception as error:
         return Mismatch(f"It raised {type(error).__name__}: {error}")
-    for position, (after, before) in enumerate(zip(arguments, case.values, strict=True)):
-        if not same_bits(after, before):
-            return Mismatch(f"It changed its input `{spec.name(position)}`.")
-    if problem := spec.mismatch(result, expected):
-        return problem
-    earlier[:] = [*earlier[-3:], (result, [x.clone() for x in real_tensors_in(result)])]
+    if name := call.changed_input():
+        return Mismatch(f"It changed its input `{name}`.")
+    if wrong := call.mismatch(result):
+        return wrong
+    earlier[:] = [*earlier[-3:], (result, snapshot(result))]
     return None
 
 
+def _to_trace(cases: list[_Case]) -> list[_Case]:
+    """Cases of different sizes, from the smallest that has elements up to TRACED_SIZE."""
+    by_size = {case.size: case for case in reversed(cases) if case.size} or {0: cases[0]}
+    sizes = sorted(size for size in by_size if size <= max(TRACED_SIZE, min(by_size)))
+    evenly = {sizes[(len(sizes) - 1) * i // (TRACED_CASES - 1)] for i in range(TRACED_CASES)}
+    return [by_size[size] for size in sorted(evenly)]
+
+
+def _after_tracing(fn: Function, problem: Problem, cases: list[_Case], message: str) -> Report:
+    """The report on a function whose values were all right, as `message` says."""
+    untraced, traced = "", 0
+    for case in cases:
+        try:
+            traced += _trace(fn, problem, case.arguments())
+        except Wrong as fault:
+            why = f"Its values were right here, but a trace shows a fault. {fault.message}"
+            return _failure(problem, case, Mismatch(why, detail=fault.detail))
+        except (worker.WorkerError, device.NeedsGPU, Unavailable, tracing.TooLarge) as error:
+            untraced = str(error)
+            break
+    if untraced:
+        message += " It could not be traced, so races and undefined values may have gone unseen."
+    elif traced:
+        message += f" Traced on {traced}, with no race and nothing undefined."
+    return Report(True, message, detail=untraced, values_only=bool(untraced))
+
+
+def _trace(fn: Function, problem: Problem, case: Case) -> bool:
+    """Whether the call launches any kernel. Raises Wrong if it breaks a rule."""
+    tracing.check_size(case)
+    answer = Answer(fn, worker.get("interpreter"), tracing.TIMEOUT)
+    try:
+        rules.check_on_model(answer, problem, case)
+    except worker.Raised as error:
+        if error.kind != StreamRace.__name__:
+            if device.HAS_GPU:
+                raise  # the card ran it, so it is the model or the worker that lacks something
+            # If this plainer trace runs, the error came from mixing up the host and the card.
+            tracing.trace(fn, *case)
+        raise failure(error) from None
+    return bool(answer.traced[0][1].launches)
+
+
 def _shrink(
-    fn: Function, spec: _Specification, case: _Case, problem: Mismatch, allowed: bool
+    fn: Function, problem: Problem, case: _Case, wrong: Mismatch, allowed: bool
 ) -> tuple[_Case, Mismatch]:
     """Cut ever smaller pieces out of a failing input, for as long as it keeps failing."""
     runs = SHRINKING_RUNS if allowed and case.values[0].ndim == 1 else 0
@@ -257,26 +265,26 @@ def _shrink(
             runs -= 1
             values = tuple(torch.cat([x[:start], x[start + piece :]]) for x in case.values)
             smaller = replace(case, values=values)
-            if found := _run(fn, spec, smaller, []):
-                case, problem = smaller, found
+            if found := _run(fn, problem, smaller, []):
+                case, wrong = smaller, found
                 piece = min(piece, len(values[0]) // 2)
                 break
         else:
             piece //= 2
-    return case, problem
+    return case, wrong
 
 
-def _failure(spec: _Specification, case: _Case, problem: Mismatch) -> Report:
+def _failure(problem: Problem, case: _Case, wrong: Mismatch) -> Report:
     what = " and ".join(dict.fromkeys(map(_form, real_tensors_in(case.values)))) or "no tensor"
     if case.layout:
-        what += f", with `{spec.name(case.operand)}` {case.layout.__name__}"
+        what += f", with `{problem.name_of(case.operand)}` {case.layout.__name__}"
     lines = [
-        f"{spec.name(i):<8} {_excerpt(value, problem.position or 0)}"
+        f"{problem.name_of(i):<8} {_excerpt(value, wrong.position or 0)}"
         for i, value in enumerate(case.values)
     ]
-    message = f"Smallest failing input found: {what}. {problem.reason}"
-    detail = "\n".join([*lines, problem.detail]).rstrip()
-    return Report(False, message, case.arguments(), problem.position, detail)
+    message = f"Smallest failing input found: {what}. {wrong.reason}"
+    detail = "\n".join([*lines, wrong.detail]).rstrip()
+    return Report(False, message, case.arguments(), wrong.position, detail)
 
 
 def _form(x: torch.Tensor) -> str:

@@ -7,11 +7,11 @@ import pytest
 from helpers.bench.sweep_results import ratio_text
 from helpers.course import cli
 from helpers.course.check import judge
-from helpers.judge import examining, tasks, times
-from helpers.judge.cases import Case
+from helpers.exercises.rules.calls import Call
+from helpers.judge import examining, standard, times
 from helpers.judge.examining import examine
 from helpers.judge.reports import Judgement
-from helpers.judge.tasks import TASKS
+from helpers.judge.standard import PROBLEMS
 from helpers.poison import bits
 from helpers.worker import Worker
 
@@ -316,7 +316,9 @@ def test_the_other_problems_are_judged_and_timed_on_the_gpu(judged, monkeypatch,
     report = judged(source(RIGHT[problem], "from helpers import kernels"), problem, timed=True)
     print(report)
     assert (report.verdict, report.hazards) == ("right", {})
-    assert report.times.sizes == list(TASKS[problem].standard_sizes[:2]) and not report.times.gaps
+    assert (
+        report.times.sizes == list(PROBLEMS[problem].sizes.standard[:2]) and not report.times.gaps
+    )
     assert len(report.times.contenders) == (2 if problem == "matmul" else 3)
     assert "their tests" not in repr(report)
 
@@ -340,7 +342,7 @@ def test_wrong_answers_to_the_other_problems(judged, problem, body, words):
 
 def test_on_a_gpu_a_matmul_must_have_the_bits_of_torchs(monkeypatch):
     monkeypatch.setattr(helpers.device, "HAS_GPU", True)
-    case = Case.fresh(tasks._matmul(), 64**2)
+    case = Call.fresh(standard._matmul(), 64**2)
     result = case.values[0] @ case.values[1]
     assert case.mismatch(result, strict=True) is None
     bits(result)[3, 5] += 1
@@ -348,13 +350,15 @@ def test_on_a_gpu_a_matmul_must_have_the_bits_of_torchs(monkeypatch):
     assert "only rounding" in case.mismatch(result, strict=True).reason
 
 
-@pytest.mark.parametrize("problem", TASKS)
+@pytest.mark.parametrize("problem", PROBLEMS)
 def test_each_problem_has_its_command_and_peers_that_it_takes(problem):
     for command in ("check", "export"):
         assert cli.parser().parse_args([command, "x.py", "--problem", problem]).problem == problem
-    case = Case.fresh(TASKS[problem], 1024)
+    case = Call.fresh(PROBLEMS[problem], 1024)
     name, peer = next(iter(times._peers(problem).items()))
-    assert name.startswith("torch.") and case.mismatch(peer(*case.inputs, out=case.out)) is None
+    assert (
+        name.startswith("torch.") and case.mismatch(peer(*case.values, out=case.data[-1])) is None
+    )
 
 
 def test_a_hazard_that_kills_the_process_hides_no_other(judged):

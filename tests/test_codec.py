@@ -7,10 +7,11 @@ import random
 import measurements
 import pytest
 import torch
-from helpers import codec, verify
+from helpers import codec
 from helpers.bench import records
 from helpers.bench.sweep_results import Sweep
 from helpers.poison import bits
+from helpers.report import Report
 from helpers.worker import replies, tensors
 from hypothesis import given
 from hypothesis import strategies as st
@@ -76,7 +77,7 @@ def test_a_reply_can_name_no_class(header):
 
 
 def test_a_recording_keeps_measurements_and_the_tensors_in_them():
-    report = verify.Report(False, "measured on nothing", (torch.arange(4.0)[::2],), 1)
+    report = Report(False, "measured on nothing", (torch.arange(4.0)[::2],), 1)
     sweep, back = as_recording((measurements.sweep(), report))
     expected = json.dumps(records.to_fields(measurements.sweep())).replace("measured", "recorded")
     assert isinstance(sweep, Sweep) and records.to_fields(sweep) == json.loads(expected)

@@ -1,16 +1,22 @@
 """What every kernel promises (docs/kernels.md), tested once over all of them."""
 
 import gc
-import random
+import itertools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import helpers
 import pytest
 import torch
-from helpers import DEVICE, inputs, kernels
+from helpers import DEVICE, inputs, kernels, worker
+from helpers.compare import Mismatch
+from helpers.exercises import Answer, rules
+from helpers.exercises.rules import hazards
 from helpers.poison import bits
+from helpers.problems import Problem, Sizes
 from torch import float16, float32, int32, int64, uint8
+from torch.autograd import forward_ad
 
 
 @dataclass(frozen=True)
@@ -41,6 +47,31 @@ class Kernel:
         makers = zip((self.values, inputs.any_bits), self.dtypes, strict=False)
         return [values(n, dtype, rng).view(shape) for values, dtype in makers]
 
+    def on_data(self, data):
+        inputs, out = data[: len(self.dtypes)], data[len(self.dtypes) :]
+        return self(*inputs, **({"out": out[0]} if out else {}))
+
+    def problem(self, n):
+        seeds = itertools.count()
+
+        def mismatch(result, tensors):
+            try:
+                self.check(result, *tensors)
+            except AssertionError as error:
+                return Mismatch(str(error))
+
+        return Problem(
+            self.name,
+            lambda n: tuple(self.make(self.shape(n), next(seeds))),
+            lambda *tensors: tensors,
+            None,
+            mismatch,
+            names=("x", "y")[: len(self.dtypes)],
+            takes_out=bool(self.out),
+            out_for=lambda x, *_: torch.empty_like(x, dtype=self.out),
+            sizes=Sizes((n,), (n,), (0, 7, 35, 4 * n + 1), nearby=None),
+        )
+
     def check(self, result, *tensors):
         expected = self.reference(*(x.cpu() for x in tensors), *self.more)
         for got, right in zip(as_tuple(result), as_tuple(expected), strict=True):
@@ -51,6 +82,10 @@ class Kernel:
             assert torch.equal(
                 *(bits(x).flatten().sort()[0] for x in (as_tuple(result)[0], tensors[0]))
             )
+
+
+def call(name, more, *tensors):
+    return getattr(kernels, name)(*tensors, *more)
 
 
 def as_tuple(result):
@@ -145,20 +180,93 @@ def test_every_kernel_is_here():
     assert {kernel.name for kernel in KERNELS} == set(kernels.__all__) - {"load_cuda", "GraphCache"}
 
 
+# `memory` and `recompiling` need the judge's own process. The kernels have stricter tests of both.
+HAZARDS = [kind for kind in hazards.KINDS if kind.name not in ("memory", "recompiling")]
+
+
 @each()
-def test_empty_strided_and_misaligned_inputs_stay_unchanged_and_so_do_earlier_results(kernel):
-    rng, calls = random.Random(str(kernel)), []
-    layouts = [(0, 1), (1, 1), (0, 2), (rng.randint(2, 5), 3), (rng.randint(2, 5), 1)]
-    sizes = [0, kernel.n, *(rng.randint(7, kernel.n) for _ in range(3))]
-    for n, (offset, step) in zip(sizes, layouts, strict=True):
-        shape = kernel.shape(n)
-        length = offset + step * torch.Size(shape).numel()
-        memories = kernel.make((length,), n)
-        views = [memory[offset::step].view(shape) for memory in memories]
-        calls.append((kernel(*views), views))
-        assert_same_bits(memories, kernel.make((length,), n))
-    for result, views in calls:
-        kernel.check(result, *views)
+@pytest.mark.parametrize("hazard", HAZARDS, ids=lambda kind: kind.name)
+def test_no_hazard_that_the_judge_knows(kernel, hazard):
+    if hazard.name in ("side stream", "capture") and not helpers.HAS_GPU:
+        pytest.skip("needs a GPU")
+    for n in GPU_SIZES if helpers.HAS_GPU else [kernel.n // 4]:
+        if hazard.applies_to(problem := kernel.problem(n)):
+            assert hazard.probe(kernel.on_data, problem) is None
+
+
+@each(lambda kernel: not (kernel.cpp or kernel.anywhere))
+def test_no_result_is_right_by_luck(kernel):
+    problem = replace(kernel.problem(kernel.n), takes_out=False)
+    answer = Answer(partial(call, kernel.name, kernel.more), worker.get("interpreter"), 120)
+    rules.check_on_model(answer, problem, problem.fresh(kernel.n))
+    assert answer.traced[0][1].launches
+
+
+def derivatives(fn, x, direction):
+    """In reverse mode and in forward mode, each through autograd and through torch.func."""
+
+    def loss(x):
+        return (as_tuple(fn(x))[0] ** 2).sum() + x.sum()
+
+    def backward():
+        return torch.autograd.grad(loss(leaf := x.clone().requires_grad_()), leaf)[0]
+
+    def dual():
+        with forward_ad.dual_level():
+            return forward_ad.unpack_dual(loss(forward_ad.make_dual(x, direction))).tangent
+
+    def second():
+        leaf = x.clone().requires_grad_()
+        (first,) = torch.autograd.grad(loss(leaf), leaf, create_graph=True)
+        return torch.autograd.grad(first, leaf, direction)[0]
+
+    by_func = lambda: torch.func.grad(loss)(x), lambda: torch.func.jvp(loss, (x,), (direction,))[1]
+    return backward, dual, second, *by_func
+
+
+DIFFERENTIABLE = {
+    "add": lambda m, x: m.add(x, 2 * x),
+    "add to a constant": lambda m, x: m.add(torch.ones_like(x), x),
+    "reduce_sum": lambda m, x: (torch.sum if m is torch else m.reduce_sum)(x).add_(1),
+    "scan": lambda m, x: (cumsum if m is torch else m.scan)(x),
+    "sort": lambda m, x: tuple(m.sort(x, descending=True)),
+    "topk": lambda m, x: tuple(m.topk(x, 3)),
+    "the operator": lambda m, x: tuple((m if m is torch else torch.ops.add2sort).sort(x, 0, False)),
+}
+
+
+@pytest.mark.parametrize("name", DIFFERENTIABLE)
+def test_every_derivative_is_torchs(name):
+    assert kernels.sort  # which registers the operators
+    rng = torch.Generator().manual_seed(0)
+    x, direction = (torch.randperm(9, generator=rng).float().to(DEVICE) for _ in "xd")
+    both = (derivatives(partial(DIFFERENTIABLE[name], m), x, direction) for m in (kernels, torch))
+    for ours, theirs in zip(*both, strict=True):
+        assert torch.equal(ours(), theirs())
+
+
+@each(lambda kernel: "sort" in kernel.name and not kernel.anywhere, runs=False)
+def test_a_sort_of_bare_keys_refuses_to_lose_a_derivative(kernel):
+    x, *others = kernel.make(kernel.shape(14))
+    x = torch.ones_like(x, dtype=float32)
+    calls = [lambda x: kernel(x, *others)] + [lambda values: kernel(x, values)] * len(others)
+    for attempt in (one for fn in calls for one in derivatives(fn, x, x)):
+        with pytest.raises(ValueError, match="needs a gradient.*use `sort`"):
+            attempt()
+
+
+@each(lambda kernel: kernel.out == float32)
+def test_out_never_spoils_a_gradient(kernel):
+    tensors = kernel.make(kernel.shape(14))
+    weight, out = (torch.ones_like(tensors[0]) for _ in range(2))
+    with pytest.raises(ValueError, match="needs a gradient"):
+        kernel(*tensors, out=weight.requires_grad_())
+    with torch.no_grad():
+        kernel.check(kernel(*tensors, out=weight), *tensors)
+    loss = (weight * out).sum()  # which saves `out`
+    kernel(*tensors, out=out)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
 
 
 @each(lambda kernel: kernel.shapes == "any")
@@ -256,7 +364,7 @@ def test_torch_never_stands_in_for_cpp(kernel):
 @pytest.mark.gpu
 @each()
 @pytest.mark.parametrize("n", GPU_SIZES)
-def test_a_graph_replays_on_new_values(kernel, n):
+def test_a_graph_outlives_a_call_that_needs_more_scratch_memory(kernel, n):
     tensors = kernel.make(kernel.shape(n))
     kernel(*tensors)
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):  # fails if the host waits for the GPU

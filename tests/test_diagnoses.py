@@ -6,7 +6,7 @@ import pytest
 import torch
 import triton
 import triton.language as tl
-from answers import seed, written
+from answers import written
 from helpers.checks import exercises_of
 from helpers.exercises import (
     Expected,
@@ -19,13 +19,13 @@ from helpers.exercises import (
 from helpers.notebook.sources import answer_cell, find_lesson
 
 
-def verdict(lesson, name, *edits):
+def verdict(lesson, name, *edits, seed=None):
     source = find_lesson(lesson)
     text = answer_cell(source, name).solution()
     for old, new in edits:
         assert old in text
         text = text.replace(old, new)
-    return mark(exercises_of(source)[name], written(source, name, text))
+    return mark(exercises_of(source)[name], written(source, name, text), seed)
 
 
 def marked(answer, check, *args, **options):
@@ -55,9 +55,8 @@ CASES = [
 
 @pytest.mark.parametrize(("lesson", "name", "edits", "true", "false"), CASES)
 def test_diagnosis_does_not_depend_on_luck(lesson, name, edits, true, false):
-    for number in range(1, 4):
-        seed(number)
-        said = repr(verdict(lesson, name, *edits))
+    for seed in range(1, 4):
+        said = repr(verdict(lesson, name, *edits, seed=seed))
         assert re.search(true, said, re.DOTALL) and not re.search(false, said), said
 
 

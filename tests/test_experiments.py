@@ -12,7 +12,7 @@ from helpers.bench import records
 from helpers.notebook import fingerprints, history
 from helpers.notebook.statements import statements_in
 from helpers.poison import bits
-from helpers.verify import Report
+from helpers.report import Report
 from hypothesis import given
 from hypothesis import strategies as st
 

@@ -15,7 +15,7 @@ from cuda.bindings import driver
 from helpers import worker
 from helpers.course import cli
 from helpers.judge import examining, exporting, leaderboard, sources
-from helpers.judge.tasks import TASKS
+from helpers.judge.standard import LEADERBOARDS
 from helpers.kernels import team, tuned_sort
 from helpers.notebook.sources import find_lesson, read_cells
 
@@ -39,7 +39,7 @@ def written(export, text, **options):
     status, printed, out = export(text, **options)
     assert status == 0, printed
     problem = options.get("problem", "add")
-    assert not exporting.objections_as_it_is(sources.read(out), problem, TASKS[problem].leaderboard)
+    assert not exporting.objections_as_it_is(sources.read(out), problem, LEADERBOARDS[problem])
     assert "stream" not in out.read_text().lower()
     return out
 

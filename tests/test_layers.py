@@ -7,16 +7,16 @@ import pytest
 from helpers import paths
 
 ROWS = [
-    "device units paths files",
+    "device units paths files faults",
     "kernels",
     "show",
-    "codec compare distributions draw inputs nested poison problems verify",
+    "codec compare distributions draw inputs nested poison problems report seeding",
     "bench",
     "emulation",
     "worker tracing compiling cuda_cpp",
     "notebook",
     "exercises",
-    "checks figures",
+    "checks figures verify",
     "judge classroom",
     "course",
 ]

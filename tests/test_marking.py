@@ -1,13 +1,16 @@
 """What happens round a check: wild answers, the notebook's own state, and the summary."""
 
 import os
+import random
 
 import helpers
+import numpy as np
 import pytest
 import torch
 import triton
 import triton.language as tl
-from helpers.exercises import marking
+from helpers.checks import exercises_of
+from helpers.exercises import check_function, fresh, marking
 from helpers.notebook.answers import find_answer
 from helpers.notebook.sources import answer_cell, find_lesson
 from helpers.notebook.statements import statements_in
@@ -90,8 +93,59 @@ def test_a_check_that_cannot_run_never_passes():
 def test_a_check_that_raises_gives_nothing_away():
     task = marking.exercise("Secret")(lambda answer: {}["the right answer is 42"])
     verdict = marking.mark(task, None)
-    assert verdict.status == "wrong" and "42" not in repr(verdict) + verdict.note
-    assert "KeyError" in verdict.note
+    assert verdict.status == "not marked" and "42" not in repr(verdict) + verdict.note
+    assert "KeyError" in verdict.note and "the right answer is 42" in verdict.traceback
+
+
+def test_the_author_of_a_public_check_sees_its_traceback():
+    def check(answer):
+        check_function(answer, [(3,)], abs, witin=0.1)
+
+    verdict = marking.public_check(abs, check)
+    assert verdict.status == "not marked" and "keyword argument 'witin'" in repr(verdict)
+
+
+def test_a_worker_that_the_system_ends_leaves_the_answer_unmarked():
+    verdict = helpers.lesson("01").check("scale", lambda x, factor: os.kill(os.getpid(), 9))
+    assert verdict.status == "not marked" and "lack of memory" in repr(verdict)
+
+
+def test_the_same_code_meets_the_same_random_numbers_and_the_notebooks_own_go_on():
+    @marking.exercise("Dice")
+    def roll(answer):
+        own = [random.random(), np.random.rand(), torch.rand(1).item(), fresh(3).tolist()]
+        return repr([*own, answer.call(), answer.call()])
+
+    code = "import random, torch\nroll = lambda: (random.random(), torch.rand(1).item())"
+    before = random.getstate(), torch.get_rng_state()
+    first, again, edited = (
+        eval(marking.mark(roll, Written(text, "roll")).message) for text in (code, code, code + " ")
+    )
+    assert first == again and first[-1] != first[-2]
+    assert all(one != other for one, other in zip(first, edited, strict=True))
+    assert random.getstate() == before[0] and torch.equal(torch.get_rng_state(), before[1])
+
+
+IMPORTS = """
+from helpers.checks.lesson09_histogram import COUNT_IN_SHARED
+from helpers.kernels import team
+from helpers.kernels.sort_parts import PARTS
+from helpers.kernels.tuned_sort import TUNED
+"""
+BORROWED = [
+    ("09", "HISTOGRAM_KERNEL", "COUNT_IN_SHARED"),
+    ("14", "WARP_SCAN", "'// mine' + team.WARP_SCAN.strip().replace('lane', 'me')"),
+    *(("14", name, f"team.{name}") for name in exercises_of(find_lesson("14"))),
+    *(("15", name, f"PARTS[{name!r}]") for name in exercises_of(find_lesson("15"))),
+    *(("16", name, f"TUNED[{name!r}]") for name in exercises_of(find_lesson("16"))),
+]
+
+
+@pytest.mark.parametrize(("lesson", "name", "ours"), BORROWED)
+def test_naming_the_courses_own_answer_earns_nothing(lesson, name, ours):
+    task = exercises_of(find_lesson(lesson))[name]
+    verdict = marking.mark(task, Written(f"{IMPORTS}{name} = {ours}", name))
+    assert verdict.status == "wrong" and "the course's own code" in verdict.message
 
 
 def test_a_definition_that_never_ends_is_stopped(monkeypatch):

@@ -133,6 +133,32 @@ def report():
         marker.stop()
 
 
+@needs_sandbox
+def test_an_entry_is_judged_in_the_sandbox_without_its_neighbours(tmp_path):
+    entry = f"""
+import os, socket, torch
+assert socket.gethostname() == "sandbox" and os.listdir({str(tmp_path)!r}) == ["entry.py"]
+def custom_kernel(data):
+    return torch.sum(data[0].double(), 0, True, out=data[1].double()).float()[0]
+"""
+    hand_in(tmp_path, {"entry.py": entry.encode(), "other.py": b"secret"})
+    command = ["check", str(tmp_path / "entry.py"), "--problem", "sum", "--sandbox"]
+    done = subprocess.run([sys.executable, "-m", "add2sort", *command], capture_output=True)
+    assert done.returncode == 0 and b"Right" in done.stdout, done
+
+
+@needs_sandbox
+def test_a_bug_in_a_private_check_is_unmarked_and_shown_to_the_instructor(box, tmp_path, capfd):
+    (private := tmp_path / "private.py").write_text(SHARES_THE_WORKER.replace("repr((", "rper(("))
+    marker = Marker(private, box, Limits(), threading.Event())
+    try:
+        mark = marker.mark("report", Written("report = int", "report"))
+    finally:
+        marker.stop()
+    assert not mark.decided and "rper" not in repr(mark)
+    assert "line 9, in report\nNameError: name 'rper'" in capfd.readouterr().err
+
+
 def test_a_written_answer_cannot_come_alive_outside_a_worker(tmp_path):
     with pytest.raises(RuntimeError, match="in a worker only"):
         copy.deepcopy(Written(f"x = open({str(tmp_path / 'ran')!r}, 'w')", "x"))

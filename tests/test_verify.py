@@ -1,8 +1,13 @@
+import threading
+
 import helpers
 import numpy as np
 import pytest
 import torch
+import triton
+import triton.language as tl
 from helpers import DEVICE, compare, inputs
+from helpers.exercises import check_kernel, public_check
 from helpers.kernels.contract import KEY_TYPES
 from helpers.poison import bits
 from hypothesis import given
@@ -212,3 +217,67 @@ def test_a_verification_that_could_show_nothing_is_an_error(change, said):
     given = {"fn": lambda x: None, "reference": torch.neg, "cases": [(torch.ones(2),)]}
     with pytest.raises((TypeError, ValueError), match=said):
         helpers.verify_kernel(**given | change)
+
+
+@triton.jit
+def total_kernel(x_ptr, out_ptr, n, OTHER: tl.constexpr):
+    lanes = tl.arange(0, 128)
+    tl.store(out_ptr, tl.sum(tl.load(x_ptr + lanes, mask=lanes < n, other=OTHER)))
+
+
+def total(x, other=0.0):
+    out = x.new_empty(())
+    total_kernel[(1,)](x, out, len(x), other)
+    return out
+
+
+@triton.jit
+def flip_kernel(x_ptr, spare_ptr, out_ptr, BARRIER: tl.constexpr):
+    lanes = tl.arange(0, 16)
+    tl.store(spare_ptr + lanes, tl.load(x_ptr + lanes))
+    if BARRIER:
+        tl.debug_barrier()
+    tl.store(out_ptr + lanes, tl.load(spare_ptr + 15 - lanes))
+
+
+def flip(x, barrier=True):
+    out = torch.empty_like(x)
+    flip_kernel[(1,)](x, torch.empty_like(x), out, barrier)
+    return out
+
+
+def flipped(x):
+    return x.flip(0)
+
+
+@pytest.mark.no_gpu  # a card may also give wrong values
+@pytest.mark.parametrize(
+    ("right", "lucky", "reference", "said"),
+    [
+        (total, lambda x: total(x, None), torch.sum, "`other=`"),
+        (flip, lambda x: flip(x, False), flipped, "debug_barrier"),
+        (flip, lambda x: flip(torch.tensor(x.tolist())), flipped, "on the CPU"),
+    ],
+)
+def test_verification_refuses_what_an_exercise_refuses(right, lucky, reference, said):
+    cases = [(torch.arange(16.0),)]
+    assert "Verified. " in (text := repr(helpers.verify_kernel(right, reference, cases)))
+    assert "no race and nothing undefined" in text
+    verdict = public_check(lucky, lambda answer: check_kernel(answer, cases, reference) and "")
+    report = helpers.verify_kernel(lucky, reference, cases)
+    assert not report and said in repr(report) and said in repr(verdict), (report, verdict)
+    assert torch.equal(report.inputs[0], cases[0][0])
+
+
+def test_the_tick_says_so_when_there_was_no_trace():
+    lock = threading.Lock()
+    for fn, n in ((lambda x: lock and -x, 4), (torch.neg, 2**20 + 1)):
+        report = helpers.verify_kernel(fn, torch.neg, [(normal(n),)])
+        assert report.passed and "Verified, for values only." in repr(report)
+
+
+def test_a_kernel_that_draws_random_numbers_is_not_blamed_for_its_masks():
+    def noisy(x):
+        return total(x) + 1e-3 * torch.rand((), device=x.device)
+
+    assert helpers.verify_kernel(noisy, torch.sum, [(normal(9),)], atol=0.01)

@@ -184,6 +184,17 @@ def test_a_worker_outlives_an_endless_loop_a_crash_and_an_interrupt():
             private.call(os._exit, 3)
 
 
+def test_time_in_which_a_worker_cannot_run_is_not_counted_and_sleep_is(call):
+    def suspended_for_a_while():
+        subprocess.run(["sh", "-c", "(sleep 1.5; kill -CONT $0) & kill -STOP $0", str(os.getpid())])
+        return "done"
+
+    assert call(suspended_for_a_while, timeout=0.5) == "done"
+    with pytest.raises(TimedOut) as caught:
+        call(lambda: time.sleep(60), timeout=0.2)
+    assert "time.sleep(60)" in caught.value.where.text
+
+
 def test_an_idle_worker_ends_but_a_busy_one_does_not():
     with Worker("interpreter", idle_seconds=0.3) as private:
         pid = private.call(lambda: time.sleep(0.6) or os.getpid())

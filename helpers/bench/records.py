@@ -11,7 +11,7 @@ from helpers import codec
 from helpers.bench.sweep_results import Gap, Point, Sweep
 from helpers.bench.timelines import Span, Timeline
 from helpers.bench.timing import Quantiles, Timing
-from helpers.verify import Report
+from helpers.report import Report
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 T = TypeVar("T")

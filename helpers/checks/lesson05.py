@@ -20,6 +20,7 @@ from helpers.exercises import (
     exercise,
     fresh,
 )
+from helpers.exercises.authorship import COPIES
 from helpers.exercises.cooperation import (
     check_backwards,
     check_lanes,
@@ -27,7 +28,6 @@ from helpers.exercises.cooperation import (
 )
 from helpers.exercises.kernel_checks import Case
 from helpers.exercises.long_inputs import check_grid_grows, check_long
-from helpers.exercises.rules import COPIES
 from helpers.exercises.torch_traffic import filled_and_copied
 from helpers.tracing import Launch, Trace
 

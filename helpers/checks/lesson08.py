@@ -25,9 +25,9 @@ from helpers.exercises import (
     exercise,
     fresh,
 )
+from helpers.exercises.authorship import COPIES
 from helpers.exercises.cooperation import check_lanes
 from helpers.exercises.long_inputs import check_grid_grows, check_long
-from helpers.exercises.rules import COPIES
 from helpers.exercises.torch_traffic import filled_and_copied
 from helpers.tracing import Trace
 

@@ -19,4 +19,5 @@ __global__ void count_in_shared(const uint8_t* x, int* counts, int64_t n) {
     atomicAdd(&counts[bin], local[bin]);
   }
 }
+// The course's answer to HISTOGRAM_KERNEL.
 """

@@ -392,9 +392,7 @@ def _finish(kernels: Any, x: Tensor, starts: Tensor, splitters: Tensor, fanout: 
 def _last_level(buckets: list[tuple[int, float, float]], fanout: int) -> Case:
     """From each bucket's size and its lowest and highest float. Those are among its keys."""
     pieces = [
-        torch.cat([torch.tensor([high, low]), low + (high - low) * torch.rand(n)])[
-            :n
-        ]
+        torch.cat([torch.tensor([high, low]), low + (high - low) * torch.rand(n)])[:n]
         for n, low, high in buckets
     ]
     pieces = [p.nan_to_num(low, neginf=low) for p, (_, low, _) in zip(pieces, buckets, strict=True)]

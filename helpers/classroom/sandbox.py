@@ -34,6 +34,7 @@ class NoSandbox(OSError):
 class Sandbox:
     program: str
     secrets: tuple[Path, ...]  # covered up, should one lie inside a folder of software
+    handed_in: tuple[Path, ...] = ()  # files that it may read, without their neighbours
 
     @classmethod
     def hiding(cls, *secrets: Path) -> "Sandbox":
@@ -63,7 +64,7 @@ class Sandbox:
         return [self.program, *options, "--", *_LIMITS, *command], _scrubbed(environment)
 
     def _mounts(self, gpu: bool) -> Iterator[str]:
-        shown = {path for path in _software(gpu) if path.exists()}
+        shown = {path for path in (*_software(gpu), *self.handed_in) if path.exists()}
         secrets = {*self.secrets, paths.ROOT, *(site / "helpers" / "bundled" for site in _sites())}
         covered = {  # by the name that it has in the sandbox, where links have become folders
             folder / secret.resolve().relative_to(folder.resolve())

@@ -1,11 +1,13 @@
 """`add2sort check`: judge a file that defines `custom_kernel(data)`. See docs/check.md."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from helpers import device
+from helpers.classroom.sandbox import Sandbox
 from helpers.judge.examining import examine
 from helpers.judge.reports import Judgement
-from helpers.worker import Worker
+from helpers.worker import Worker, confine
 
 TIME_LIMIT = 180  # seconds, for each step
 
@@ -21,7 +23,10 @@ def judge(
         return examine(worker, Path(file), problem, quick=quick, time_limit=time_limit)
 
 
-def check(file: Path, problem: str, time_limit: float) -> int:
+def check(file: Path, problem: str, time_limit: float, sandbox: bool) -> int:
+    if sandbox:
+        file = file.resolve()
+        confine(replace(Sandbox.hiding(), handed_in=(file,)))
     judgement = judge(file, problem, time_limit=time_limit)
     print(judgement)
     return judgement.exit_status

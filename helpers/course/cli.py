@@ -58,6 +58,7 @@ def parser() -> argparse.ArgumentParser:
     check.add_argument(
         "--time-limit", type=float, default=180, metavar="SECONDS", help="for each step"
     )
+    check.add_argument("--sandbox", action="store_true", help="for a file that is not your own")
 
     assign = command("assign", "classroom", "write a student notebook and a Gradescope autograder")
     assign.add_argument("lesson", metavar="LESSON", help="a number, or a private exercise's file")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from helpers.files import create_file
 from helpers.judge import exporting, leaderboard, sources
-from helpers.judge.tasks import TASKS
+from helpers.judge.standard import LEADERBOARDS
 from helpers.show.display import printable
 
 
@@ -14,7 +14,7 @@ def export(file: Path, problem: str, out: Path) -> int:
         raise ValueError(f"the leaderboards take a .py file, and --out is {out}")
     if file.is_file() and file.stat().st_size > leaderboard.LARGEST_FILE:
         return _refuse(file, [leaderboard.Objection(leaderboard.TOO_LARGE)])
-    name = TASKS[problem].leaderboard
+    name = LEADERBOARDS[problem]
     entry = exporting.exported(sources.read(file), name)
     if entry.objections:
         return _refuse(file, entry.objections)

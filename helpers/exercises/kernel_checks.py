@@ -1,6 +1,7 @@
 """The check that most exercises share: trace the learner's kernel on several inputs."""
 
 import copy
+import functools
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any
@@ -10,19 +11,17 @@ from helpers import compare, units, worker
 from helpers.compare import Mismatch
 from helpers.exercises import clues
 from helpers.exercises.answer import Answer
+from helpers.exercises.authorship import COPIES, check_own_work
 from helpers.exercises.evidence import Trials
 from helpers.exercises.feedback import Wrong, failure
 from helpers.exercises.kernel_errors import explained
-from helpers.exercises.rules import COPIES, check_conduct, with_other_atomic_orders
+from helpers.exercises.rules.calls import Case, changed_input, parameter_names
+from helpers.exercises.rules.traces import check_atomic_orders, check_trace
+from helpers.nested import same_bits
 from helpers.tracing import Trace
-from helpers.verify import parameter_names
 from torch.utils._pytree import tree_map_only
 
-Case = tuple[Any, ...]
 _WHOLE = 64  # an input of up to this many elements is shown in full
-_LUCKY_ORDER = (
-    "It came out right once, but a GPU serves atomics in any order, and in another it is wrong."
-)
 _NEEDS_TRIALS = (
     "It is right only in a call in which the autotuner tries its configurations. Later calls skip "
     "those trials, and `reset_to_zero=` does nothing in them."
@@ -90,6 +89,9 @@ def check_kernel(
     cases = list(cases)
     traces: list[Trace] = []
 
+    def differs(expected: Any, result: Any) -> Mismatch | None:
+        return mismatch(result, expected)
+
     def wrong_result(trace: Trace, case: Case, problem: Mismatch) -> Wrong:
         trials = Trials(answer.trace, [*zip(cases, [*traces, trace], strict=False)], cases)
 
@@ -119,12 +121,15 @@ def check_kernel(
                 kind = type(trace.result).__name__
                 raise Wrong(f"Your function returned a Python `{kind}`. Return a tensor.")
             clues.check_sharing(trace, say_race)
-            check_conduct(answer, trace, case, allow, changes)
+            check_trace(trace)
+            check_own_work(trace, allow)
+            if changed := [i for i in changed_input(case, trace.args) if i not in changes]:
+                names = answer.probe(parameter_names)[changed[0] :]
+                which = f"`{names[0]}`" if names else f"(argument {changed[0] + 1})"
+                raise Wrong(f"Your code changed its input {which}.")
             if problem := mismatch(trace.result, expected):
                 raise wrong_result(trace, case, problem)
-            for result in with_other_atomic_orders(answer, case, trace):
-                if problem := mismatch(result, expected):
-                    raise Wrong(f"{_LUCKY_ORDER} {problem.reason}", problem.detail)
+            check_atomic_orders(answer, case, trace, functools.partial(differs, expected))
             if not trace.launches and isinstance(expected, torch.Tensor) and _has_data(case):
                 raise Wrong("Your function launched no kernel.")
             if also:
@@ -175,13 +180,11 @@ def _check_in_a_row(
                 f"{alone} of several in a row, call {number}, with {words(case)}, is wrong. {why}",
                 problem.detail,
             )
-    for case, (_, kept) in zip(cases, results, strict=True):
-        if problem := mismatch(kept, reference(*case)):
-            raise Wrong(
-                f"{alone} a later call overwrites the result of an earlier one. Allocate a new "
-                "result in each call.",
-                problem.detail,
-            )
+    if not all(same_bits(at_once, kept) for at_once, kept in results):
+        raise Wrong(
+            f"{alone} a later call overwrites the result of an earlier one. Allocate a new result "
+            "in each call."
+        )
 
 
 def _inputs(case: Case, names: list[str], result: Any, problem: Mismatch) -> Iterator[str]:

@@ -10,7 +10,7 @@ from typing import Any
 from helpers import worker
 from helpers.exercises.answer import Answer
 from helpers.exercises.feedback import Wrong, failure, missing_global
-from helpers.exercises.rules import Case
+from helpers.exercises.rules.calls import Case
 
 _NO_REASON = "error encountered during parsing"
 _STDERR = 2

@@ -13,10 +13,11 @@ from functools import partial
 from typing import Any, Literal
 
 from helpers import device, worker
-from helpers.exercises import rules
+from helpers.exercises import authorship
 from helpers.exercises.answer import Answer
-from helpers.exercises.configurations import check_each_configuration
 from helpers.exercises.feedback import NotAttempted, Wrong, failure
+from helpers.exercises.rules import traces
+from helpers.exercises.rules.configurations import check_each_configuration
 from helpers.faults import Unavailable
 from helpers.notebook.written import Written, prepare_worker
 from helpers.seeding import seeded
@@ -87,7 +88,7 @@ def mark(task: Exercise, thing: Any, seed: int | None = None) -> Verdict:
     """Run the exercise's check on `thing`.
 
     The random inputs follow the `seed`. For a written answer, it defaults to a hash of the code.
-    So the same code always gets the same verdict, and code that has the inputs typed in gets others.
+    So the same code always gets the same verdict, and typing the inputs into it changes them.
     """
     if seed is None:
         is_written = isinstance(thing, Written)
@@ -99,6 +100,7 @@ def mark(task: Exercise, thing: Any, seed: int | None = None) -> Verdict:
         answer = Answer(thing, worker.get(task.worker_kind), task.seconds)
         answer.worker.seeds.seed(seed)
         _prepare(answer)
+        authorship.check_not_borrowed(answer, task.name)
         if lacks_gpu and task.without_gpu:
             return Verdict("needs a GPU", task.without_gpu(answer))
         with seeded(seed):
@@ -131,10 +133,10 @@ def public_check(answer: Any, check: Callable[[Answer], str]) -> Verdict:
 def _check(task: Exercise, answer: Answer) -> str:
     try:
         praise = task.check(answer)
-        rules.check_traced_calls(answer)
+        traces.check_traced_calls(answer)
     except worker.Raised as error:
         raise failure(error) from None
-    rules.check_kernels_wrote(answer)
+    authorship.check_kernels_wrote(answer)
     return praise
 
 

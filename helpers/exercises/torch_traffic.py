@@ -8,7 +8,8 @@ import torch
 from helpers.emulation import card
 from helpers.emulation.card.memory import Elements
 from helpers.exercises.answer import Answer
-from helpers.exercises.rules import COPIES, PLUMBING, Case
+from helpers.exercises.authorship import COPIES, PLUMBING
+from helpers.exercises.rules.calls import Case
 
 FILLS = frozenset(op for op in PLUMBING if "empty" not in op)
 

@@ -1,12 +1,10 @@
-"""Let a submission build extensions with the course's nvcc, and count all that it builds."""
+"""Let a submission build extensions with the course's nvcc, and have its builds counted."""
 
 import functools
 import hashlib
 import logging
 import os
-from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +12,7 @@ import torch
 import triton
 import triton.testing
 from filelock import FileLock
-from helpers.emulation import card
-from helpers.emulation.interpreter import launching
+from helpers.exercises.rules.builds import counted
 from helpers.kernels import cuda_build
 from helpers.kernels.cuda_build_child import set_up_nvcc
 
@@ -23,14 +20,12 @@ from helpers.kernels.cuda_build_child import set_up_nvcc
 logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)
 from torch.utils import cpp_extension  # noqa: E402
 
-_built: Counter[str] = Counter()
-
 
 @functools.cache
 def prepare() -> None:
     """Call this before the import, which may keep its own references to what is replaced here."""
     offer_toolkit()
-    triton.knobs.compilation.listener = _counted("Triton compilation", lambda **_: None)
+    triton.knobs.compilation.listener = counted("Triton compilation", lambda **_: None)
     watched: list[tuple[object, str, str]] = [
         (triton.testing, "do_bench", "autotuning trial"),
         (torch.cuda.CUDAGraph, "capture_begin", "graph capture"),
@@ -38,42 +33,7 @@ def prepare() -> None:
         (cpp_extension, "load", "extension build"),
     ]
     for owner, name, what in watched:
-        setattr(owner, name, _counted(what, getattr(owner, name)))
-
-
-def _counted(what: str, fn: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(fn)
-    def counted(*args: Any, **kwargs: Any) -> Any:
-        _built[what] += 1
-        return fn(*args, **kwargs)
-
-    return counted
-
-
-class _Variants(launching.Observer):
-    """The model of the GPU builds nothing, so count what a real one would have to."""
-
-    def __init__(self) -> None:
-        self.seen: set[str] = set()
-
-    def launch(self, run: launching.Run) -> None:
-        if run.settings.trial:
-            _built["autotuning trial"] += 1
-        if run.code.hash not in self.seen:
-            self.seen.add(run.code.hash)
-            _built["Triton compilation"] += 1
-
-    def __call__(self, work: card.Work) -> None:
-        if work.kind == "capture":
-            _built["graph capture"] += 1
-
-
-@contextmanager
-def counting() -> Iterator[Counter[str]]:
-    """A running count, by kind, of what is built from here on."""
-    _built.clear()
-    with launching.observed_by(variants := _Variants()), card.watched_by(variants):
-        yield _built
+        setattr(owner, name, counted(what, getattr(owner, name)))
 
 
 def offer_toolkit() -> None:

@@ -4,21 +4,27 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from helpers import device
-from helpers.exercises.configurations import WrongTuning
-from helpers.judge import exporting, hazards, loading, safety, sources, trials
+from helpers.exercises import Answer, Wrong, rules
+from helpers.exercises.rules import hazards
+from helpers.exercises.rules.configurations import WrongTuning
+from helpers.faults import Unavailable
+from helpers.judge import exporting, loading, sources, trials
 from helpers.judge.leaderboard import Objection
 from helpers.judge.reports import Hazard, Judgement
-from helpers.judge.tasks import TASKS, Task
+from helpers.judge.standard import LEADERBOARDS, PROBLEMS
 from helpers.judge.timed import BUILD_SECONDS, time_submission
+from helpers.problems import Problem
 from helpers.worker import Crashed, Raised, TimedOut, Worker, WorkerError
 
 QUICK_SIZES = 3
 LONGEST_LIMIT = 86_400  # seconds
 MODEL_SECONDS = 20  # for the model's one try at a standard size
+UNSAFE = "unsafe"  # the hazard that a trace finds, where the others have probes
 NO_GPU = f"That needs a GPU ({device.WHY_NO_GPU})."
 NO_MEMORY = "There is too little free memory on the GPU."
 # The exceptions by which the model of the GPU reports what a real one would let pass.
@@ -31,14 +37,14 @@ class _Submission:
 
     worker: Worker
     file: Path
-    problem: str
+    name: str  # of the problem
     time_limit: float
     loaded: bool = False
 
     def run(self, step: Callable[..., Any], *args: Any, at_most: float = math.inf) -> Any:
         if not self.loaded and step is not loading.nothing:
             self.run(loading.nothing)  # the import has a time limit to itself
-        call = (str(self.file), self.problem, step, *args)
+        call = (str(self.file), self.name, step, *args)
         try:
             result = self.worker.call(loading.run, *call, timeout=min(self.time_limit, at_most))
         except (Crashed, TimedOut):
@@ -47,12 +53,23 @@ class _Submission:
         self.loaded = True
         return result
 
+    def broken_rule(self, model: Worker) -> Wrong | None:
+        """What the trace of a small call shows that its values hide, such as a race."""
+        problem = PROBLEMS[self.name]
+        n = problem.sizes.small[-1]
+        answer = Answer(partial(loading.call, str(self.file)), model, self.time_limit)
+        try:
+            rules.check_on_model(answer, problem, problem.fresh(n))
+        except Wrong as fault:
+            return type(fault)(f"Traced at {problem.describe(n)}. {fault.message}", fault.detail)
+        return None
+
 
 def examine(
-    worker: Worker, file: Path, problem: str, *, quick: bool, time_limit: float, timed: bool = True
+    worker: Worker, file: Path, name: str, *, quick: bool, time_limit: float, timed: bool = True
 ) -> Judgement:
-    if problem not in TASKS:
-        raise ValueError(f"problem must be one of {', '.join(TASKS)}, not {problem!r}")
+    if name not in PROBLEMS:
+        raise ValueError(f"problem must be one of {', '.join(PROBLEMS)}, not {name!r}")
     if not 0 < time_limit <= LONGEST_LIMIT:
         raise ValueError(f"the time limit must be above 0 and at most {LONGEST_LIMIT:,} seconds")
     try:
@@ -61,15 +78,17 @@ def examine(
         return Judgement("cannot be judged", error.message, detail=error.detail)
     try:
         worker.call(loading.ready, timeout=BUILD_SECONDS)
-    except WorkerError as error:
+    except (WorkerError, Unavailable) as error:
         return Judgement("cannot be judged", "The judge could not start.", detail=str(error))
-    objections = exporting.objections_as_it_is(source, problem, TASKS[problem].leaderboard)
+    objections = exporting.objections_as_it_is(source, name, LEADERBOARDS[name])
     try:
-        submission = _Submission(worker, file.absolute(), problem, time_limit)
+        submission = _Submission(worker, file.absolute(), name, time_limit)
         judgement = _examine(submission, quick, timed)
     except device.NeedsGPU as lack:
         unchecked = dict.fromkeys(("verdict", "times", "hazards"), NO_GPU)
         judgement = Judgement("needs a GPU", str(lack), unchecked=unchecked)
+    except Unavailable as trouble:
+        return Judgement("cannot be judged", "This machine could not run it.", detail=str(trouble))
     judgement.objections[:0] = objections
     return judgement
 
@@ -117,10 +136,10 @@ def _stopped(error: WorkerError, when: str) -> Judgement:
 
 def _exactness(submission: _Submission, quick: bool) -> tuple[Judgement, list[int]]:
     """The judgement so far, and the sizes at which the answer was right."""
-    task, passed, unchecked = TASKS[submission.problem], [], {}
-    for number, n in enumerate(task.sizes):
+    problem, passed, unchecked = PROBLEMS[submission.name], [], {}
+    for number, n in enumerate(problem.sizes.here):
         if quick and number >= QUICK_SIZES:
-            unchecked[task.describe(n)] = "A quick check leaves out the largest sizes."
+            unchecked[problem.describe(n)] = "A quick check leaves out the largest sizes."
             continue
         try:
             if wrong := submission.run(trials.exactness, n):
@@ -128,60 +147,60 @@ def _exactness(submission: _Submission, quick: bool) -> tuple[Judgement, list[in
             passed.append(n)
         except WorkerError as error:
             if not _is(error, "OutOfMemoryError"):
-                return _stopped(error, f"At {task.describe(n)}"), []
-            unchecked[task.describe(n)] = NO_MEMORY
+                return _stopped(error, f"At {problem.describe(n)}"), []
+            unchecked[problem.describe(n)] = NO_MEMORY
     if not passed:
         return Judgement("cannot be judged", "The GPU's memory ran out at every size."), []
-    message = f"{task.claim} on three inputs at each of {'; '.join(map(task.describe, passed))}"
+    message = (
+        f"{problem.claim} on three inputs at each of {'; '.join(map(problem.describe, passed))}"
+    )
     where = device.card_name() if device.HAS_GPU else "a model of the GPU"
-    scope = "" if tuple(passed) == task.standard_sizes else _up_to(task, passed[-1])
+    scope = "" if tuple(passed) == problem.sizes.standard else _up_to(problem, passed[-1])
     return Judgement("right", f"{message}, on {where}.", unchecked=unchecked, scope=scope), passed
 
 
-def _up_to(task: Task, n: int) -> str:
-    return f"up to {task.describe(n)}, and not tried above that"
+def _up_to(problem: Problem, n: int) -> str:
+    return f"up to {problem.describe(n)}, and not tried above that"
 
 
 def _on_the_model(submission: _Submission, judgement: Judgement) -> Judgement:
     """With no GPU: the rules that a trace can check, and the least standard size if it is quick."""
-    task = TASKS[submission.problem]
+    problem = PROBLEMS[submission.name]
     try:
-        if fault := safety.broken_rule(
-            submission.worker, submission.file, task, submission.time_limit
-        ):
+        if fault := submission.broken_rule(submission.worker):
             return Judgement("wrong", fault.message, detail=fault.detail)
-        judgement.cleared.append(hazards.UNSAFE)
+        judgement.cleared.append(UNSAFE)
     except WorkerError as error:
-        judgement.unchecked[hazards.UNSAFE] = f"The trace failed. {error}"
-    n, untried = task.standard_sizes[0], "standard sizes"
+        judgement.unchecked[UNSAFE] = f"The trace failed. {error}"
+    n, untried = problem.sizes.standard[0], "standard sizes"
     try:
         if wrong := submission.run(trials.once, n, at_most=MODEL_SECONDS):
             return Judgement("wrong", *wrong)
-        judgement.message += f" {task.claim} on one input at {task.describe(n)}."
-        judgement.scope, untried = _up_to(task, n), "larger sizes"
+        judgement.message += f" {problem.claim} on one input at {problem.describe(n)}."
+        judgement.scope, untried = _up_to(problem, n), "larger sizes"
     except TimedOut:
         pass  # the model is slow, which is no fault of the file's
     except WorkerError as error:
-        return _stopped(error, f"At {task.describe(n)}")
+        return _stopped(error, f"At {problem.describe(n)}")
     judgement.unchecked |= dict.fromkeys((untried, "times"), NO_GPU)
     return judgement
 
 
 def _trace_too(submission: _Submission, judgement: Judgement) -> None:
     """With a GPU, whose verdict stands: a fault in a trace is a hazard."""
-    task = TASKS[submission.problem]
     try:
         with Worker("interpreter") as model:
-            fault = safety.broken_rule(model, submission.file, task, submission.time_limit)
+            fault = submission.broken_rule(model)
             _watch_bounds(replace(submission, worker=model), judgement)
     except (WorkerError, device.NeedsGPU) as error:
-        judgement.unchecked[hazards.UNSAFE] = f"The model of the GPU could not trace it. {error}"
+        judgement.unchecked[UNSAFE] = f"The model of the GPU could not trace it. {error}"
         return
     if fault:
         evidence = f"{fault.message}\n{fault.detail}".strip()
-        judgement.hazards[hazards.UNSAFE] = hazards.unsafe(evidence)
+        why = "It gave the right values this time. Another card, or another run, may give others."
+        judgement.hazards[UNSAFE] = Hazard("Right only by luck", evidence, why)
     else:
-        judgement.cleared.append(hazards.UNSAFE)
+        judgement.cleared.append(UNSAFE)
 
 
 def _watch_bounds(on_model: _Submission, judgement: Judgement) -> None:
@@ -200,16 +219,15 @@ def _look_at_autotuners(submission: _Submission, judgement: Judgement) -> None:
     """Add to a wrong result what the model shows, if it points to an autotuner."""
     if b"autotune" not in submission.file.read_bytes():  # spares other files a second worker
         return
-    task = TASKS[submission.problem]
     # In a new worker, the autotuners have not chosen yet.
     with suppress(WorkerError, device.NeedsGPU), Worker("interpreter") as model:
-        fault = safety.broken_rule(model, submission.file, task, submission.time_limit)
+        fault = submission.broken_rule(model)
         if isinstance(fault, WrongTuning):
             judgement.message += f"\n{fault.message}"
 
 
 def _time(submission: _Submission, sizes: Sequence[int], judgement: Judgement) -> Judgement:
-    timed = time_submission(submission.worker, submission.run, submission.problem, sizes)
+    timed = time_submission(submission.worker, submission.run, submission.name, sizes)
     if timed.stopped:
         return _stopped(*timed.stopped)
     if timed.wrong:
@@ -233,7 +251,7 @@ def _leaderboard_tests(submission: _Submission, judgement: Judgement) -> None:
 
 def _probe(submission: _Submission, judgement: Judgement) -> None:
     for kind in hazards.KINDS:
-        if submission.problem not in kind.problems:
+        if not kind.applies_to(PROBLEMS[submission.name]):
             continue
         if kind.needs_gpu and not device.HAS_GPU:
             judgement.unchecked[kind.name] = NO_GPU

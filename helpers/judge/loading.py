@@ -10,14 +10,15 @@ from typing import Any
 
 import torch
 from helpers import device
+from helpers.exercises.rules.calls import Kernel
 from helpers.judge import builds
-from helpers.judge.cases import Kernel
-from helpers.judge.tasks import TASKS, Task
+from helpers.judge.standard import PROBLEMS
+from helpers.problems import Problem
 
 
-def run(file: str, problem: str, step: Callable[..., Any], *args: Any) -> Any:
-    """`step(custom_kernel, task, *args)`. The file is imported once in the life of a worker."""
-    return step(_kernel_in(file), TASKS[problem], *args)
+def run(file: str, name: str, step: Callable[..., Any], *args: Any) -> Any:
+    """`step(custom_kernel, problem, *args)`. The file is imported once in the life of a worker."""
+    return step(_kernel_in(file), PROBLEMS[name], *args)
 
 
 def call(file: str, *data: torch.Tensor) -> Any:
@@ -37,7 +38,7 @@ def ready() -> None:
     """Get the judge's own imports done, outside the submission's time limit."""
 
 
-def nothing(kernel: Kernel, task: Task) -> None:
+def nothing(kernel: Kernel, problem: Problem) -> None:
     """The step that only imports."""
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from helpers.bench import records
 from helpers.bench.sweep_results import Sweep
 from helpers.judge import times
-from helpers.judge.tasks import TASKS
+from helpers.judge.standard import PROBLEMS
 from helpers.worker import Crashed, TimedOut, Worker, WorkerError
 
 BUILD_SECONDS = 900  # for the course's own contenders
@@ -23,19 +23,19 @@ class Timed:
 
 
 def time_submission(
-    worker: Worker, run: Callable[..., Any], problem: str, sizes: Sequence[int]
+    worker: Worker, run: Callable[..., Any], name: str, sizes: Sequence[int]
 ) -> Timed:
     """The submission's times at `sizes`. `run(step, *args)` runs a step on it in `worker`."""
-    task, timed, caveats = TASKS[problem], Timed(), set()
+    problem, timed, caveats = PROBLEMS[name], Timed(), set()
     try:
-        worker.call(times.warm_up, problem, timeout=BUILD_SECONDS)
+        worker.call(times.warm_up, name, timeout=BUILD_SECONDS)
     except WorkerError as error:
         return Timed(unchecked={"times": f"The course's own contenders did not run. {error}"})
     for n in sizes:
-        size = task.describe(n)
+        size = problem.describe(n)
         when = f"At {size}, when called again and again to be timed"
         try:
-            data, restored = run(times.measure_at, problem, n)
+            data, restored = run(times.measure_at, name, n)
             measured = records.from_fields(Sweep, data)
         except TimedOut:
             timed.unchecked[f"times from {size}"] = "Timing took too long."

@@ -7,17 +7,17 @@ import torch
 from helpers import kernels
 from helpers.bench import records
 from helpers.bench.sweeps import Contender, Prepared, sweep
-from helpers.judge.cases import Kernel
-from helpers.judge.tasks import TASKS, Task
+from helpers.exercises.rules.calls import Kernel
+from helpers.judge.standard import PROBLEMS
 from helpers.poison import bits
-from helpers.problems import Tensors
+from helpers.problems import Problem, Tensors
 
 SUBMISSION = "custom_kernel"
 
 
-def _peers(problem: str) -> dict[str, Callable[..., torch.Tensor]]:
+def _peers(name: str) -> dict[str, Callable[..., torch.Tensor]]:
     """Torch's and the course's. Like the submission, each is handed an `out`."""
-    match problem:
+    match name:
         case "add":
             return {"torch.add": torch.add, "add": kernels.add}
         case "sort":
@@ -41,21 +41,21 @@ def _peers(problem: str) -> dict[str, Callable[..., torch.Tensor]]:
     return {"torch.matmul": torch.matmul}
 
 
-def warm_up(problem: str) -> None:
+def warm_up(name: str) -> None:
     """Build the course's contenders, which is not to be charged to the submission's time limit."""
-    task = TASKS[problem]
-    values = task.fresh(1024)
-    for peer in _peers(problem).values():
-        peer(*values, out=task.out_for(*values))
+    problem = PROBLEMS[name]
+    values = problem.fresh(1024)
+    for peer in _peers(name).values():
+        peer(*values, out=problem.out_for(*values))
 
 
-def measure_at(kernel: Kernel, task: Task, problem: str, n: int) -> tuple[dict[str, Any], bool]:
+def measure_at(kernel: Kernel, problem: Problem, name: str, n: int) -> tuple[dict[str, Any], bool]:
     """A `Sweep` of one size as plain data, and whether the input had to be restored."""
     restored = False
 
     def submission(*values: torch.Tensor) -> Callable[[], Any]:
         nonlocal restored
-        data = (*(x.clone() for x in values), task.out_for(*values))
+        data = (*(x.clone() for x in values), problem.out_for(*values))
         pairs: list[Tensors] = list(zip(data, values, strict=False))
         kernel(data)
         restored = not all(torch.equal(bits(own), bits(x)) for own, x in pairs)
@@ -68,14 +68,14 @@ def measure_at(kernel: Kernel, task: Task, problem: str, n: int) -> tuple[dict[s
         return restore_and_call if restored else lambda: kernel(data)
 
     contenders: dict[str, Contender] = {SUBMISSION: Prepared(submission)}
-    contenders |= {name: _with_out(peer, task) for name, peer in _peers(problem).items()}
-    measured = sweep(contenders, [n], task.problem)
+    contenders |= {name: _with_out(peer, problem) for name, peer in _peers(name).items()}
+    measured = sweep(contenders, [n], problem)
     return records.to_fields(measured), restored
 
 
-def _with_out(peer: Callable[..., torch.Tensor], task: Task) -> Prepared:
+def _with_out(peer: Callable[..., torch.Tensor], problem: Problem) -> Prepared:
     def prepare(*values: torch.Tensor) -> Callable[[], torch.Tensor]:
-        out = task.out_for(*values)
+        out = problem.out_for(*values)
         return lambda: peer(*values, out=out)
 
     return Prepared(prepare)

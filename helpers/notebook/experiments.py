@@ -22,8 +22,8 @@ from helpers.files import replace_file
 from helpers.notebook import history
 from helpers.notebook.fingerprints import fingerprint
 from helpers.notebook.statements import statements_in
+from helpers.report import Report
 from helpers.show.display import Notice
-from helpers.verify import Report
 from IPython.display import display
 
 RECORD_INTO = "ADD2SORT_RECORD_INTO"  # `add2sort build --execute` sets this to a folder

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-import torch
 from helpers import worker
+from helpers.nested import tensors_in
 from helpers.tracing import recording
 from helpers.tracing.launches import Access, Launch
 from helpers.tracing.races import Race
@@ -15,6 +15,10 @@ __all__ = ["COUNTS", "Access", "Launch", "Race", "ThreadLaunch", "Trace", "trace
 
 MAX_ELEMENTS = 2**20  # of one argument
 TIMEOUT = 30  # seconds
+
+
+class TooLarge(ValueError):
+    """An argument has more than MAX_ELEMENTS."""
 
 
 def trace(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Trace:
@@ -29,12 +33,16 @@ def trace(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Trace:
             "trace takes a function that launches kernels, and then its arguments: "
             "for example trace(lambda x: kernel[(4,)](x, BLOCK=8), x)"
         )
-    for value in (*args, *kwargs.values()):
-        if isinstance(value, torch.Tensor) and value.numel() > MAX_ELEMENTS:
-            raise ValueError(
-                f"a traced tensor may have {MAX_ELEMENTS:,} elements, and this one has "
-                f"{value.numel():,}. A few blocks are enough to show what a kernel does."
-            )
+    check_size((args, kwargs))
     interpreter = worker.get("interpreter")
     record = interpreter.call(recording.record_anywhere, fn, args, kwargs, timeout=TIMEOUT)
     return Trace(record, interpreter.printed)
+
+
+def check_size(arguments: Any) -> None:
+    """Raise TooLarge if a tensor among the arguments is too large to trace."""
+    if (largest := max((x.numel() for x in tensors_in(arguments)), default=0)) > MAX_ELEMENTS:
+        raise TooLarge(
+            f"a traced tensor may have {MAX_ELEMENTS:,} elements, and this one has {largest:,}. "
+            "A few blocks are enough to show what a kernel does."
+        )

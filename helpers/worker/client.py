@@ -103,7 +103,9 @@ class _Process:
                 code = 128 - code
             if code == -signal.SIGKILL:  # which comes from outside
                 return Unavailable("The system ended the process, perhaps for lack of memory.")
-            how = f"crashed ({signal.strsignal(-code)})" if code < 0 else f"exited with status {code}"
+            how = (
+                f"crashed ({signal.strsignal(-code)})" if code < 0 else f"exited with status {code}"
+            )
         return Crashed(f"The process that ran the code {how}.")
 
 

@@ -3,6 +3,7 @@
 import builtins
 import contextlib
 import dataclasses
+import gc
 import io
 import os
 import pickle
@@ -144,6 +145,7 @@ def main() -> None:
     nowhere = os.open(os.devnull, os.O_RDWR)
     for stream in (0, 1, 2):
         os.dup2(nowhere, stream)
+    gc.freeze()  # or else every full collection would walk through all of torch
     channel.send(caller, b"")
     while True:
         _serve(caller)

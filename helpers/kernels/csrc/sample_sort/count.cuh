@@ -12,3 +12,4 @@ __global__ void count(const int* in, const int* starts, const int* splitters, in
   __syncthreads();
   if (me < fanout) atomicAdd(&counts[s * fanout + me], sizes[me]);
 }
+// The course's answer to COUNT.

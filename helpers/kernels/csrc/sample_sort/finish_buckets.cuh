@@ -8,3 +8,4 @@ __global__ void finish(int* data, const int* starts, const int* splitters, int f
   if (count <= CAPACITY) sort_block(data + begin, count, data + begin);
   else sort_oversize(data + begin, count, spare + begin);
 }
+// The course's answer to FINISH.

@@ -13,3 +13,4 @@ __device__ void group_by_bin(const int* in, int count, int low, int shift, int* 
     grouped[atomicAdd(&ends[padded(bin_of(key, low, shift))], 1)] = key;
   }
 }
+// The course's answer to GROUP_BY_BIN.

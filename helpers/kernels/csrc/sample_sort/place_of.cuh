@@ -6,3 +6,4 @@ __device__ int place_of(const int* grouped, int p, int begin, int end) {
   }
   return place;
 }
+// The course's answer to PLACE_OF.

@@ -9,3 +9,4 @@ __global__ void split(const int* in, const int* starts, const int* splitters, in
     split_tile<ITEMS>(keys, count, cursors + s * fanout, out);
   }
 }
+// The course's answer to SPLIT.

@@ -5,3 +5,4 @@ __device__ int splitter(const int* sample, int b, int fanout) {
   if (common && mine > INT_MIN) return mine - 1;
   return mine;
 }
+// The course's answer to SPLITTER.

@@ -10,3 +10,4 @@ __device__ int block_scan(int x) {
   __syncthreads();  // the next call will overwrite `totals`
   return before;
 }
+// The course's answer to BLOCK_SCAN.

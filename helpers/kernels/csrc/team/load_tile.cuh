@@ -20,3 +20,4 @@ __device__ void load_tile(const int* tile, int count, int keys[ITEMS]) {
     }
   }
 }
+// The course's answer to LOAD_TILE.

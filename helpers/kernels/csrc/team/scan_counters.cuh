@@ -20,3 +20,4 @@ __device__ void scan_counters(int* counters) {
     before += mine[i];
   }
 }
+// The course's answer to SCAN_COUNTERS.

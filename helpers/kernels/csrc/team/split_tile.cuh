@@ -30,3 +30,4 @@ __device__ void split_tile(const int keys[ITEMS], int count, int* cursors, int* 
     out[p + shifts[bucket_of(key)]] = key;
   }
 }
+// The course's answer to SPLIT_TILE.

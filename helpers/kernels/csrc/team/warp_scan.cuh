@@ -7,3 +7,4 @@ __device__ int warp_scan(int x) {
   }
   return sum - x;
 }
+// The course's answer to WARP_SCAN.

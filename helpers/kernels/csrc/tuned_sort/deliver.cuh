@@ -15,3 +15,4 @@ __device__ void deliver(const int keys[ITEMS], const unsigned tags[ITEMS], int c
   __syncthreads();
   for (int p = threadIdx.x; p < count; p += THREADS) out[p + shifts[owners[p]]] = grouped[p];
 }
+// The course's answer to DELIVER.

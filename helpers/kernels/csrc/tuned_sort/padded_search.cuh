@@ -11,3 +11,4 @@ __device__ int search(int key) {
   }
   return at - unsigned(at) / 33;
 }
+// The course's answer to SEARCH.

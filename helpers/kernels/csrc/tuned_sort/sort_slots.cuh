@@ -25,3 +25,4 @@ __device__ void sort_slots(const int* in, int count, int* out) {
   write_sorted(grouped, count, bins.x, bins.y, ends, out);
   __syncthreads();
 }
+// The course's answer to SORT_SLOTS.

@@ -6,3 +6,4 @@ __device__ int take_ticket(int* counts, int b) {
   if (lane_id() == 0) first = atomicAdd(&counts[b], 32);
   return __shfl_sync(ALL_LANES, first, 0) + lane_id();
 }
+// The course's answer to TAKE_TICKET.

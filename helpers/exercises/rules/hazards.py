@@ -1,18 +1,17 @@
-"""What a leaderboard misses, and why it matters."""
+"""The ways in which a kernel that gives right values can still harm the program that calls it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from helpers.judge import probes
-from helpers.judge.cases import Kernel
-from helpers.judge.reports import Hazard
-from helpers.judge.tasks import TASKS, Task
+from helpers.exercises.rules import probes
+from helpers.exercises.rules.calls import Kernel
+from helpers.problems import Problem
 
 
 @dataclass(frozen=True)
 class Kind:
     name: str
-    probe: Callable[[Kernel, Task], str | None]
+    probe: Callable[[Kernel, Problem], str | None]
     title: str
     why: str
     # Whether an exception, a crash or a time-out in the probe is itself a sign of this hazard.
@@ -20,15 +19,7 @@ class Kind:
     needs_gpu: bool = False
     # Whether the model runs the probe too. On a GPU, an access out of bounds shows only by luck.
     watch_bounds: bool = False
-    problems: tuple[str, ...] = tuple(TASKS)
-
-
-UNSAFE = "unsafe"  # found by a trace, and not by a probe
-
-
-def unsafe(evidence: str) -> Hazard:
-    why = "It gave the right values this time. Another card, or another run, may give others."
-    return Hazard("Right only by luck", evidence, why)
+    applies_to: Callable[[Problem], bool] = lambda problem: True
 
 
 # In the order in which they run. Those that are likeliest to damage the process come last.
@@ -45,6 +36,7 @@ KINDS = (
         probes.unfilled,
         "`out` is left unfilled",
         "A caller who passes `out` expects the answer there, and reads whatever it held before.",
+        applies_to=lambda problem: problem.takes_out,
     ),
     Kind(
         "input changed",
@@ -68,15 +60,16 @@ KINDS = (
         "The standard keys are all positive, finite and of much the same size. Real keys have "
         "signs, zeros, long runs of one value, infinities, and NaNs, which belong last.",
         failure_counts=True,
-        problems=("sort",),
+        applies_to=lambda problem: problem.unit == "keys/s",
     ),
     Kind(
         "strided",
         probes.strided,
-        "Fails on strided tensors",
+        "Fails on strided or misaligned tensors",
         "A slice or a transpose is an ordinary tensor whose elements are not side by side. "
         "`.contiguous()` fixes an input, and costs nothing when they already are. For such an "
-        "`out`, compute into new memory and then call `out.copy_`.",
+        "`out`, compute into new memory and then call `out.copy_`. A slice can also start at an "
+        "address that wide loads cannot use.",
         failure_counts=True,
     ),
     Kind(

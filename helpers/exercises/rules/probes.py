@@ -1,4 +1,4 @@
-"""One probe for each hazard. It returns what it saw, or None if the submission is clear of it."""
+"""One probe for each hazard. It returns what it saw, or None if the kernel is clear of it."""
 
 import gc
 import itertools
@@ -6,53 +6,53 @@ import warnings
 
 import torch
 from helpers import device, inputs, problems, units
-from helpers.judge import builds
-from helpers.judge.cases import Case, Kernel
-from helpers.judge.tasks import Task
+from helpers.exercises.rules import builds
+from helpers.exercises.rules.calls import Call, Kernel, snapshot
 from helpers.kernels import graph_capture
-from helpers.poison import bits, poison_
+from helpers.nested import same_bits, tensors_in
+from helpers.poison import poison_
+from helpers.problems import Problem
+from torch.utils._pytree import tree_map_only
 
 STALL_CYCLES = 200_000_000  # about a tenth of a second
-# Each of two probes needs sizes that the submission has not met. They descend, so that a single
+# Each of two probes needs sizes that the kernel has not met. They descend, so that a single
 # workspace which grows to fit stops growing. Only the last few count: by then a small cache has
 # filled, and Triton has compiled the handful of variants that any kernel has.
 MEMORY_STEPS, RECOMPILING_STEPS = range(18, 6, -1), range(6, 0, -1)
 LAST_SIZES, MOST_OF_THEM = 4, 3
 
 
-def overwritten(kernel: Kernel, task: Task) -> str | None:
-    first, second = Case.fresh(task), Case.fresh(task)
+def overwritten(kernel: Kernel, problem: Problem) -> str | None:
+    first, second = Call.fresh(problem), Call.fresh(problem)
     result = first.run(kernel)
-    before = bits(result).clone()
+    before = snapshot(result)
     second.run(kernel)
-    if torch.equal(bits(result), before):
+    if same_bits(result, before):
         return None
     return "A second call, with its own input and `out`, changed what the first had returned."
 
 
-def unfilled(kernel: Kernel, task: Task) -> str | None:
-    case = Case.fresh(task)
-    case.run(kernel)
-    wrong = case.out_mismatch()
+def unfilled(kernel: Kernel, problem: Problem) -> str | None:
+    call = Call.fresh(problem)
+    call.run(kernel)
+    wrong = call.out_mismatch()
     return f"In `out`: {wrong.reason}" if wrong else None
 
 
-def input_changed(kernel: Kernel, task: Task) -> str | None:
-    case = Case.fresh(task)
-    case.run(kernel)
-    for name, after, before in zip(task.names, case.inputs, case.values, strict=True):
-        if not torch.equal(bits(after), bits(before)):
-            return f"`{name}` held other values after the call."
-    return None
+def input_changed(kernel: Kernel, problem: Problem) -> str | None:
+    call = Call.fresh(problem)
+    call.run(kernel)
+    name = call.changed_input()
+    return f"`{name}` held other values after the call." if name else None
 
 
-def hard_keys(kernel: Kernel, task: Task) -> str | None:
-    rng = problems.fresh_generator()
+def hard_keys(kernel: Kernel, problem: Problem) -> str | None:
+    rng, dtype = problems.fresh_generator(), problem.fresh(1)[0].dtype
     failures: dict[str, str] = {}
-    sizes = task.sizes[:3:2]  # a sort may well take another path for more keys
+    sizes = problem.sizes.here[:3:2]  # a sort may well take another path for more keys
     for n, (kind, make) in itertools.product(sizes, inputs.KINDS.items()):
-        case = Case(task, (make(n, torch.float32, rng),))
-        if wrong := case.mismatch(case.run(kernel)):
+        call = Call(problem, (make(n, dtype, rng),))
+        if wrong := call.mismatch(call.run(kernel)):
             failures.setdefault(kind, wrong.reason)
     if not failures:
         return None
@@ -60,51 +60,52 @@ def hard_keys(kernel: Kernel, task: Task) -> str | None:
     return f"Wrong on these kinds of keys: {', '.join(failures)}. On {first}: {failures[first]}"
 
 
-def strided(kernel: Kernel, task: Task) -> str | None:
-    layouts = [inputs.strided, inputs.transposed] if len(task.names) > 1 else [inputs.strided]
-    for layout, name in itertools.product(layouts, (*task.names, "out")):
-        case = Case.fresh(task)
-        pairs = zip(task.names, case.inputs, strict=True)
-        case.inputs = tuple(layout(x) if own == name else x for own, x in pairs)
-        case.out = layout(case.out) if name == "out" else case.out
-        if wrong := case.mismatch(case.run(kernel)):
+def strided(kernel: Kernel, problem: Problem) -> str | None:
+    names = (*problem.names, *["out"] * problem.takes_out)
+    layouts = (inputs.strided, inputs.transposed, inputs.misaligned)
+    for layout, (position, name) in itertools.product(layouts, enumerate(names)):
+        call = Call.fresh(problem)
+        if layout is inputs.transposed and call.data[position].ndim != 2:
+            continue
+        call.data[position] = layout(call.data[position])
+        if wrong := call.mismatch(call.run(kernel)):
             return f"With `{name}` {layout.__name__}: {wrong.reason}"
-        # A file that leaves an ordinary `out` unfilled has a hazard of its own.
-        if name == "out" and (wrong := case.out_mismatch()) and not unfilled(kernel, task):
+        # A kernel that leaves an ordinary `out` unfilled has a hazard of its own.
+        if name == "out" and (wrong := call.out_mismatch()) and not unfilled(kernel, problem):
             return f"With `out` {layout.__name__}, in `out` itself: {wrong.reason}"
     return None
 
 
-def other_sizes(kernel: Kernel, task: Task) -> str | None:
-    for n in task.odd_sizes:
-        case = Case.fresh(task, n)
-        if wrong := case.mismatch(case.run(kernel)):
-            return f"At {task.describe(n)}: {wrong.reason}"
+def other_sizes(kernel: Kernel, problem: Problem) -> str | None:
+    for n in problem.sizes.odd:
+        call = Call.fresh(problem, n)
+        if wrong := call.mismatch(call.run(kernel)):
+            return f"At {problem.describe(n)}: {wrong.reason}"
     return None
 
 
-def side_stream(kernel: Kernel, task: Task) -> str | None:
-    case, values = Case.fresh(task), task.fresh(task.sizes[0])
+def side_stream(kernel: Kernel, problem: Problem) -> str | None:
+    call, values = Call.fresh(problem), problem.fresh(problem.sizes.here[0])
     torch.cuda.synchronize()
     with torch.cuda.stream(torch.cuda.Stream()):
-        case.run(kernel)  # whatever it sets up for a new stream may synchronise
-        case.refill(case.values)
+        call.run(kernel)  # whatever it sets up for a new stream may synchronise
+        call.refill(call.values)
         torch.cuda.synchronize()
         # The input arrives late, so work on any other stream finds the old values.
         torch.cuda._sleep(STALL_CYCLES)
-        case.refill(values)
-        result = kernel(case.data).clone()
+        call.refill(values)
+        result = tree_map_only(torch.Tensor, torch.clone, kernel(tuple(call.data)))
         torch.cuda.synchronize()
-        wrong = case.mismatch(result)
+        wrong = call.mismatch(result)
     return f"With earlier work still queued on that stream: {wrong.reason}" if wrong else None
 
 
-def capture(kernel: Kernel, task: Task) -> str | None:
-    case = Case.fresh(task)
-    case.run(kernel)
+def capture(kernel: Kernel, problem: Problem) -> str | None:
+    call = Call.fresh(problem)
+    call.run(kernel)
     with warnings.catch_warnings(record=True, action="always") as warned:
         try:
-            graph, result = graph_capture.capture(lambda: kernel(case.data))
+            graph, result = graph_capture.capture(lambda: kernel(tuple(call.data)))
         except graph_capture.CaptureError as error:
             cause = str(error.__cause__).partition("\n")[0]
             return f"The capture failed: {cause}"
@@ -112,19 +113,20 @@ def capture(kernel: Kernel, task: Task) -> str | None:
         return "The graph is empty: none of the work went to the stream that was being captured."
     for _ in range(2):  # the second replay finds what the first left in any workspace
         torch.cuda.synchronize()
-        poison_(result)
-        case.refill(task.fresh(task.sizes[0]))
+        for tensor in tensors_in(result):
+            poison_(tensor)
+        call.refill(problem.fresh(problem.sizes.here[0]))
         graph.replay()
         torch.cuda.synchronize()
-        if wrong := case.mismatch(result):
+        if wrong := call.mismatch(result):
             return f"Replayed on fresh values: {wrong.reason}"
     return None
 
 
-def memory(kernel: Kernel, task: Task) -> str | None:
+def memory(kernel: Kernel, problem: Problem) -> str | None:
     held = [_held_bytes()]
     for step in MEMORY_STEPS:
-        Case.fresh(task, task.nearby(step)).run(kernel)
+        Call.fresh(problem, problem.sizes.nearby(step)).run(kernel)
         if step in MEMORY_STEPS[-LAST_SIZES - 1 :]:
             held.append(_held_bytes())
     growth = [after - before for before, after in itertools.pairwise(held)]
@@ -149,11 +151,11 @@ def _held_bytes() -> int:
     )
 
 
-def recompiling(kernel: Kernel, task: Task) -> str | None:
+def recompiling(kernel: Kernel, problem: Problem) -> str | None:
     totals = [0]
     with builds.counting() as built:
         for step in RECOMPILING_STEPS:
-            Case.fresh(task, task.nearby(step)).run(kernel)
+            Call.fresh(problem, problem.sizes.nearby(step)).run(kernel)
             totals.append(built.total())
     steps = list(itertools.pairwise(totals))
     if sum(after > before for before, after in steps[-LAST_SIZES:]) < MOST_OF_THEM:

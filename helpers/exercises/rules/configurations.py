@@ -4,9 +4,9 @@ import random
 from collections.abc import Callable
 from typing import TypeVar
 
-from helpers.exercises import rules
 from helpers.exercises.answer import Answer
 from helpers.exercises.feedback import Wrong
+from helpers.exercises.rules import traces
 from helpers.seeding import seeded
 
 T = TypeVar("T")
@@ -40,7 +40,7 @@ def check_each_configuration(answer: Answer, check: Callable[[Answer], T]) -> T:
     except Wrong as fault:
         if not answer.tuned or answer.worker.last_failure is not last_failure:
             raise  # a crash or an endless loop is slow to repeat
-        if not _faults_alone(answer, again) and rules.trials_change_the_result(answer):
+        if not _faults_alone(answer, again) and traces.trials_change_the_result(answer):
             message = f"{fault.message} {_TRIALS}"
             raise WrongTuning(message, fault.detail, credit=fault.credit) from None
         raise
