@@ -43,9 +43,11 @@ def test_a_smaller_card_spills_nothing(card, element_bytes, key_bytes, tmp_path)
 @pytest.mark.parametrize("card", [*CARDS.values(), (90, 228, 2048, 1024)], ids=[*CARDS, "H100"])
 def test_two_blocks_or_more_fit(card, tmp_path):
     arch, kb, threads, reserved = card
+    step = 256 if arch < 80 else 128
+    each = f"(sizeof(Shared) + {reserved + step - 1}) / {step} * {step}"
     (source := tmp_path / "size.cu").write_text(
         f'#include "{cuda_build.CSRC}/fast_sort/block.cuh"\n'
-        f"static_assert(BLOCKS_PER_SM * (sizeof(Shared) + {reserved}) <= {1024 * kb});\n"
+        f"static_assert(BLOCKS_PER_SM * ({each}) <= {1024 * kb});\n"
     )
     for key_bytes, shape in block_shapes.SHAPES[kb].items():
         assert shape.blocks >= 2 and shape.blocks * shape.threads <= threads

@@ -159,12 +159,10 @@ class Kernel:
 
     def occupancy(self, threads: int | tuple[int, ...], shared_bytes: int = 0) -> Occupancy:
         """How many blocks with these launch settings fit on one multiprocessor at once."""
-        chosen, limits = (
-            settings.parse(self.__name__, (1, threads, shared_bytes)),
-            card_for().limits,
-        )
-        settings.check_fit(self.__name__, chosen, self.resources, limits)
-        return self.resources.occupancy(math.prod(chosen.block), chosen.shared, limits)
+        chosen, card = settings.parse(self.__name__, (1, threads, shared_bytes)), card_for()
+        needs = self.resources
+        settings.check_fit(self.__name__, chosen, needs, card.limits)
+        return needs.occupancy(math.prod(chosen.block), chosen.shared, card.limits, card.arch)
 
     @property
     def ptx(self) -> str:

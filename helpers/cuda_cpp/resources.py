@@ -76,9 +76,10 @@ class Resources:
         each = _up_to(_REGISTER_STEP, max(self.registers, 1) * WARP_SIZE)
         return _QUARTERS * (_REGISTERS // each)
 
-    def occupancy(self, threads: int, dynamic_bytes: int, limits: Limits) -> Occupancy:
+    def occupancy(self, threads: int, dynamic_bytes: int, limits: Limits, arch: int) -> Occupancy:
         warps = -(-threads // WARP_SIZE)
-        shared = _up_to(128, self.shared_bytes + dynamic_bytes + limits.reserved_bytes)
+        step = 256 if arch < 80 else 128  # in which a block is given shared memory
+        shared = _up_to(step, self.shared_bytes + dynamic_bytes + limits.reserved_bytes)
         fitting = {
             "threads": limits.warps // warps,
             "blocks": limits.blocks,
