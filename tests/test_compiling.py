@@ -1,11 +1,18 @@
+import os
+import subprocess
+
 import helpers
 import pytest
 import torch
 import triton
 import triton.language as tl
 from helpers import compiling
+from helpers.emulation.interpreter.cache import compile_kernel
+from helpers.faults import Unavailable
 from helpers.kernels import add, histogram
 from helpers.worker import Raised
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource
 
 
 @triton.jit
@@ -91,3 +98,59 @@ def test_errors_name_the_cause():
     assert caught.value.kind == "CompilationError"
     with pytest.raises(ValueError, match="arch"):
         helpers.ptx(copy, ones(4), arch="sm_90")
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+def compiled(arch=90):
+    types = {"src": "*fp32", "dst": "*fp32", "n": "i32", "BLOCK": "constexpr"}
+    source = ASTSource(copy_kernel, types, {"BLOCK": 32})
+    return compile_kernel(source, GPUTarget("cuda", arch, 32), {}).asm["ptx"]
+
+
+def test_a_sound_cache_is_used(cache):
+    right = compiled()
+    files = {file: file.stat().st_ino for file in cache.glob("*/*")}
+    assert files and compiled() == right
+    assert files == {file: file.stat().st_ino for file in cache.glob("*/*")}
+
+
+def test_a_damaged_cache_changes_nothing(cache):
+    right = compiled()
+    for pattern, kept in [("*", 0), ("*.ptx", 100), ("copy*.json", 9), ("__grp__*", 9)]:
+        for file in cache.glob(f"*/{pattern}"):
+            os.truncate(file, kept)
+        assert compiled() == right, pattern
+    next(cache.glob("*/*.ptx")).unlink()
+    assert compiled() == right
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(cache, monkeypatch):
+    cache.touch()  # not even root can make a folder in a file
+    assert "ld.global" in compiled()
+    assert triton.knobs.cache.dir == str(cache)
+    monkeypatch.setattr("tempfile.tempdir", str(cache))
+    with pytest.raises(Unavailable, match="Not a directory"):
+        compiled()
+
+
+def test_an_assembler_that_is_killed_does_not_blame_the_kernel(cache, monkeypatch):
+    run = subprocess.run
+
+    def run_or_kill(command, **options):
+        return run(["sh", "-c", "kill -9 $$"] if "-o" in command else command, **options)
+
+    monkeypatch.setattr(subprocess, "run", run_or_kill)
+    with pytest.raises(Unavailable, match="code -9"):
+        compiled()
+
+
+@pytest.mark.nvcc
+def test_compute_capability_11_is_compiled_for():
+    if helpers.device.MACHINE.toolkit.version < (13, 0):
+        pytest.skip("sm_110 came with CUDA 13")
+    assert ".target sm_110" in compiled(110)

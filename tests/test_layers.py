@@ -7,7 +7,7 @@ import pytest
 from helpers import paths
 
 ROWS = [
-    "device units paths files",
+    "device units paths files faults",
     "kernels",
     "show",
     "codec compare distributions draw inputs nested poison problems verify",
@@ -53,6 +53,7 @@ def test_every_module_has_a_row():
     assert parts == ROW_OF.keys()
 
 
-def test_kernels_import_only_the_device():
+def test_kernels_import_only_the_device_and_its_faults():
     modules = (paths.PACKAGE / "kernels").glob("*.py")
-    assert {name for path in modules for name in parts_imported_by(path)} == {"device", "kernels"}
+    imported = {name for path in modules for name in parts_imported_by(path)}
+    assert imported == {"device", "faults", "kernels"}

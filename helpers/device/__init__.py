@@ -48,6 +48,17 @@ if os.environ.pop("TRITON_INTERPRET", None) == "1" and "triton" in sys.modules:
     )
 
 
+def choose_ptxas(arch: int) -> None:
+    """Have Triton use the toolkit's assembler for sm_110, which the one in Triton 3.6 lacks."""
+    if arch == 110 and MACHINE.toolkit:
+        ptxas = MACHINE.toolkit.home / "bin" / "ptxas"
+        os.environ.setdefault("TRITON_PTXAS_BLACKWELL_PATH", str(ptxas))
+
+
+if HAS_GPU and MACHINE.capability:
+    choose_ptxas(10 * MACHINE.capability[0] + MACHINE.capability[1])
+
+
 class NeedsGPU(RuntimeError):
     """Raised by whatever cannot honestly be done without a GPU."""
 

@@ -3,13 +3,14 @@
 import dataclasses
 import hashlib
 from collections import OrderedDict
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import triton
 from helpers import device
 from helpers.emulation import hardware
 from helpers.emulation.interpreter import private
+from helpers.emulation.interpreter.cache import compile_kernel
 from helpers.emulation.interpreter.compile_errors import shortened
 from helpers.emulation.interpreter.executable import Executable
 from triton._C.libtriton import ir
@@ -19,8 +20,10 @@ from triton.compiler.errors import CompilationError
 from triton.runtime.errors import OutOfResources
 from triton.runtime.jit import JITFunction, create_function_from_signature
 
-_MOST_REMEMBERED = 256
-_remembered: OrderedDict[tuple[str, ...], Executable] = OrderedDict()
+T = TypeVar("T")
+
+_MOST_REMEMBERED = 512
+_remembered: OrderedDict[tuple[str, ...], Any] = OrderedDict()
 
 
 class Specialisation:
@@ -42,16 +45,20 @@ class Specialisation:
 
     def executable(self) -> Executable:
         """The kernel, ready to run. Raises what Triton's compiler would, if it is not valid."""
-        kernel, functions = self.source.fn, self._functions()
+        definition, fuse = private.file_and_line(self.source.fn), self.options.enable_fp_fusion
+        return self._once("executable", lambda: Executable(self._front_end(), definition, fuse))
+
+    def _once(self, stage: str, build: Callable[[], T]) -> T:
+        """The result of `build()`, which is kept for later launches that need the same code."""
+        functions = private.reachable([self.source.fn, *self.source.constants.values()])
         # The hash leaves out the files, and messages quote lines from them.
-        key = (self.hash, kernel.src, *(function.fn.__code__.co_filename for function in functions))
+        files = (function.fn.__code__.co_filename for function in functions)
+        key = (stage, self.hash, self.source.fn.src, *files)
         if key not in _remembered:
             try:
-                module = self._front_end()
+                _remembered[key] = build()
             except CompilationError as error:
                 raise shortened(error, functions).with_traceback(None) from None
-            definition = private.file_and_line(kernel)
-            _remembered[key] = Executable(module, definition, self.options.enable_fp_fusion)
         _remembered.move_to_end(key)
         if len(_remembered) > _MOST_REMEMBERED:
             _remembered.popitem(last=False)
@@ -79,16 +86,11 @@ class Specialisation:
         if executable.makes_descriptors:
             private.allocate_scratch(128)
 
-    @cached_property
+    @property
     def compiled(self) -> Any:
         """The whole compilation, down to machine code. It takes about a second."""
-        try:
-            return triton.compile(self.source, self.target, vars(self.options))
-        except CompilationError as error:
-            raise shortened(error, self._functions()).with_traceback(None) from None
-
-    def _functions(self) -> list[JITFunction]:
-        return private.reachable([self.source.fn, *self.source.constants.values()])
+        options = vars(self.options)
+        return self._once("compiled", lambda: compile_kernel(self.source, self.target, options))
 
     def check_fits(self) -> None:
         """Compile, and raise if the card could not load the result."""
