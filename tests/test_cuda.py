@@ -11,11 +11,13 @@ import pytest
 import torch
 from cuda_text import kernel, run, tensors
 from helpers import DEVICE, worker
-from helpers.cuda_cpp import CompileError
+from helpers.cuda_cpp import CompileError, compiler
+from helpers.cuda_cpp.resources import Limits, Resources
 from helpers.emulation.interpreter import OutOfBounds, launching
 from helpers.emulation.interpreter.memory import KernelFault
 from helpers.emulation.ptx import machine
 from helpers.emulation.ptx.faults import Undefined
+from helpers.faults import Unavailable
 
 SOURCE = r"""
 #include <cstdint>
@@ -165,6 +167,18 @@ def test_occupancy_names_its_limit():
     assert tiled.resources.shared_bytes == 32768
     assert tiled.occupancy(32).limited_by == "shared memory"
     assert kernel("*out = 1;").occupancy(256).fraction == 1
+
+
+def test_a_t4_gives_out_shared_memory_in_larger_steps():
+    needs, limits = Resources(16, 0, 0, 0, 1024), Limits(32, 16, 65536, 0, 65536)
+    assert [needs.occupancy(32, 4900, limits, arch).blocks for arch in (75, 80)] == [12, 13]
+
+
+def test_a_compiler_without_memory_does_not_blame_the_text(monkeypatch):
+    status = compiler.nvrtc.nvrtcResult.NVRTC_ERROR_OUT_OF_MEMORY
+    monkeypatch.setattr(compiler.nvrtc, "nvrtcCompileProgram", lambda *args: (status,))
+    with pytest.raises(Unavailable, match="OUT_OF_MEMORY"):
+        helpers.cuda("__global__ void never_compiled() {}")
 
 
 def test_many_blocks_of_tiles_are_quick():

@@ -7,6 +7,7 @@ import time
 import helpers
 import pytest
 import torch
+from helpers.faults import Unavailable
 from helpers.kernels import cuda_build, load_cuda
 from helpers.kernels.cuda_build import BuildError
 from helpers.paths import ROOT
@@ -75,7 +76,7 @@ def test_builds_once_and_leaves_the_environment_alone(cache, tmp_path, monkeypat
     assert "Compiling" in line and "sm_80, sm_90" in line and "/" not in line
     assert "main.cpp" in calls.read_text() and "cuda.cu" in calls.read_text()
     assert (dict(os.environ), cpp_extension.CUDA_HOME) == before
-    assert {file.suffix for file in cache.glob("*/*")} <= {".so", ".lock"}
+    assert {file.suffix for file in cache.glob("*/*")} <= {".so", ".lock", ".sha256"}
 
     # Loading a second copy from another cache would register the name twice, and abort.
     monkeypatch.setenv("TORCH_EXTENSIONS_DIR", str(tmp_path / "another"))
@@ -128,14 +129,15 @@ def test_survives_a_kill_and_then_two_builders_at_once(cache, capsys):
 
 
 @pytest.mark.nvcc
-def test_shows_the_compilers_error_every_time(cache):
+def test_shows_the_compilers_error_every_time(cache, monkeypatch):
+    monkeypatch.setenv("CLICOLOR_FORCE", "1")  # as in Jupyter
     for _ in range(2):
         with pytest.raises(BuildError) as caught:
             load_cuda("// LIBRARY_NAME\nint x = oops;", "\n__global__ void f() { typo = 1; }")
         message = str(caught.value)
         assert 'cuda.cu(2): error: identifier "typo" is undefined' in message
         assert "main.cpp:2:9: error:" in message
-        assert "/" not in message and "ninja" not in message
+        assert "/" not in message and "ninja" not in message and "\x1b" not in message
     assert not list(cache.glob("*/build-*"))
 
 
@@ -173,6 +175,51 @@ def test_files_are_built_with_their_headers_and_errors_name_real_lines(tmp_path,
     (csrc / "far.cuh").write_text("\n\nconstexpr int FAR = typo;")
     with pytest.raises(BuildError, match=r'csrc/\S*far.cuh\(3\): error: identifier "typo"'):
         load()
+
+
+@pytest.fixture
+def loaded(monkeypatch):
+    """The contents of each library that is loaded. Building one only writes a few bytes."""
+    contents = []
+    monkeypatch.setattr(cuda_build, "_build", lambda library, *_: library.write_bytes(b"whole"))
+    monkeypatch.setattr(torch.ops, "load_library", lambda file: contents.append(file.read_bytes()))
+    return contents
+
+
+@pytest.mark.nvcc
+@pytest.mark.parametrize(("suffix", "kept"), [("so", 0), ("so", 3), ("sha256", 0)])
+def test_a_damaged_library_is_built_again(cache, loaded, suffix, kept):
+    load_cuda(CPP, "")
+    (file,) = cache.glob(f"*/*.{suffix}")
+    os.truncate(file, kept)
+    load_cuda(CPP, "")
+    assert loaded == [b"whole", b"whole"]
+
+
+@pytest.mark.nvcc
+def test_a_cache_that_cannot_be_written_is_done_without(cache, loaded, monkeypatch):
+    cache.touch()  # not even root can make a folder in a file
+    load_cuda(CPP, "")
+    assert loaded == [b"whole"]
+    monkeypatch.setattr("tempfile.tempdir", str(cache))
+    with pytest.raises(Unavailable, match="Not a directory"):
+        load_cuda(CPP, "")
+
+
+@pytest.mark.nvcc
+@pytest.mark.parametrize(
+    "failure",
+    [
+        "raise SystemExit('fatal error: error writing to a.s: No space left on device')",
+        "raise SystemExit('g++: fatal error: Killed signal terminated program cc1plus')",
+        "import signal; signal.raise_signal(signal.SIGKILL)",
+    ],
+)
+def test_a_build_without_disk_or_memory_does_not_blame_the_source(failure, tmp_path, monkeypatch):
+    (child := tmp_path / "child.py").write_text(failure)
+    monkeypatch.setattr(cuda_build, "CHILD", child)
+    with pytest.raises(Unavailable, match="could not be built here"):
+        load_cuda(CPP, "")
 
 
 def test_rejects_sources_that_cannot_work():

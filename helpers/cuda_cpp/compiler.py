@@ -10,6 +10,7 @@ from typing import Any
 
 from cuda import pathfinder
 from cuda.bindings import nvrtc
+from helpers.faults import Unavailable
 from helpers.kernels.cuda_build import BuildError
 
 _INCLUDE = Path(__file__).with_name("include")
@@ -30,6 +31,10 @@ _ONLY_KERNELS = (
     "__device__, and their headers. Python allocates and launches."
 )
 _MOST_LINES = 40  # of a message
+_MACHINE_FAULTS = (
+    nvrtc.nvrtcResult.NVRTC_ERROR_OUT_OF_MEMORY,
+    nvrtc.nvrtcResult.NVRTC_ERROR_BUILTIN_OPERATION_FAILURE,  # one of its own files did not load
+)
 
 
 class CompileError(BuildError):
@@ -81,6 +86,8 @@ def compile_text(text: str, options: tuple[str, ...], expressions: tuple[str, ..
         flags = [flag.encode() for flag in (*_standing_options(), *options)]
         (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), flags)
         log = _fetch(program, "ProgramLog").rstrip(b"\0").decode(errors="replace")
+        if status in _MACHINE_FAULTS:
+            raise Unavailable(f"NVIDIA's compiler could not finish here: {log or status.name}")
         if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
             advice = _ONLY_KERNELS * bool(_ABOUT_THE_HOST.search(log))
             raise CompileError((_tidy(log) or status.name) + advice)

@@ -2,16 +2,20 @@
 
 `torch.utils.cpp_extension.load_inline` does the compiling, in a child process and a throwaway
 folder. So a build that fails, crashes or is interrupted leaves nothing behind to trip the next one.
+A cached library that has been damaged is built again. If the cache cannot be written, the library
+is built in a temporary folder.
 """
 
 import hashlib
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +24,18 @@ from filelock import FileLock
 from helpers import device
 from helpers.device.machine import OLDEST_CAPABILITY
 from helpers.device.toolkit import Toolkit
+from helpers.faults import Unavailable
 
 PLACEHOLDER = "LIBRARY_NAME"
 CHILD = Path(__file__).with_name("cuda_build_child.py")
 CSRC = Path(__file__).with_name("csrc")
+# How the compilers and the linker say that they ran out of disk or memory.
+_MACHINE_FAULT = re.compile(
+    "No space left on device|Disk quota exceeded|Read-only file system|Cannot allocate memory"
+    r"|Killed signal|died due to signal 9|: out of memory|^Killed$",
+    re.MULTILINE,
+)
+_COLOUR_SWITCHES = ("CLICOLOR_FORCE", "FORCE_COLOR")  # Jupyter sets them
 
 
 class BuildError(RuntimeError):
@@ -93,16 +105,41 @@ def _load(files: dict[str, str], architectures: Iterable[int], headers: Path | N
     recipe = (files, _digest(headers), targets, toolkit, compiler, torch.__version__)
     name = "add2sort_" + hashlib.sha256(repr(recipe).encode() + CHILD.read_bytes()).hexdigest()[:16]
 
+    def build(library: Path) -> None:
+        _build(library, files, headers, targets, toolkit, compiler)
+
     if not any(Path(loaded).stem == name for loaded in tuple(torch.ops.loaded_libraries)):
-        library = cache_folder() / name / f"{name}.so"
-        if not library.exists():
-            library.parent.mkdir(parents=True, exist_ok=True)
-            # The operating system releases this lock when its holder dies, however it dies.
-            with FileLock(library.with_suffix(".lock")):
-                if not library.exists():  # whoever held the lock before us may have built it
-                    _build(library, files, headers, targets, toolkit, compiler)
-        torch.ops.load_library(library)
+        try:
+            _load_or_build(cache_folder() / name / f"{name}.so", build)
+        except (OSError, Unavailable):
+            try:
+                with tempfile.TemporaryDirectory() as folder:  # a loaded library outlives its file
+                    _load_or_build(Path(folder, f"{name}.so"), build)
+            except OSError as error:
+                raise Unavailable(f"The C++ could not be built here: {error}") from None
     return getattr(torch.ops, name)
+
+
+def _load_or_build(library: Path, build: Callable[[Path], None]) -> None:
+    if not _is_intact(library):
+        library.parent.mkdir(parents=True, exist_ok=True)
+        # The operating system releases this lock when its holder dies, however it dies.
+        with FileLock(library.with_suffix(".lock")):
+            if not _is_intact(library):  # whoever held the lock before us may have built it
+                build(library)
+                library.with_suffix(".sha256").write_bytes(_checksum(library))
+    torch.ops.load_library(library)
+
+
+def _is_intact(library: Path) -> bool:
+    """Whether the library is as it was built. Loading one that was cut short kills the process."""
+    with suppress(FileNotFoundError):
+        return library.with_suffix(".sha256").read_bytes() == _checksum(library)
+    return False
+
+
+def _checksum(library: Path) -> bytes:
+    return hashlib.sha256(library.read_bytes()).digest()
 
 
 def _digest(folder: Path | None) -> str:
@@ -156,7 +193,8 @@ def _build(
         if headers:
             (folder / "headers").symlink_to(headers.resolve())
         # torch would give nvcc the compiler in CC, and one compiler should build both sources.
-        environment = {name: value for name, value in os.environ.items() if name != "CC"}
+        unwanted = ("CC", *_COLOUR_SWITCHES)
+        environment = {name: value for name, value in os.environ.items() if name not in unwanted}
         child = subprocess.run(
             [sys.executable, "-P", CHILD, toolkit.home, library.stem, *map(str, targets)],
             cwd=folder,
@@ -168,7 +206,10 @@ def _build(
         )
         if child.returncode:
             report = _trim(child.stdout, folder, toolkit)
-            raise BuildError(report or f"the build stopped with exit status {child.returncode}")
+            report = report or f"the build stopped with exit status {child.returncode}"
+            if child.returncode == -signal.SIGKILL or _MACHINE_FAULT.search(report):
+                raise Unavailable(f"The C++ could not be built here: {report}")
+            raise BuildError(report)
         (folder / library.name).replace(library)  # atomic: a library is whole, or is not there
 
 
