@@ -267,9 +267,10 @@ class TestWithoutAGpu:
         with monkeypatch.context() as patch, pytest.raises(KernelFault, match="line 3"):
             patch.setattr(machine, "SECONDS", 0.1)
             endless(*tensors())
-        with pytest.raises(KeyboardInterrupt):
+        with pytest.raises(KeyboardInterrupt) as caught:
             threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
             endless(*tensors())
+        assert "was stopped. Is there a loop" in caught.value._render_traceback_()[0]
         with pytest.raises(worker.TimedOut, match="line 3: for"):
             worker.get("interpreter").call(endless, *tensors(), timeout=2)
         assert run("out[t] = 1;") == [1] * 64

@@ -37,11 +37,13 @@ ONE_BUFFER = (
     "    out = torch.empty_like(keys)\n    for shift in range(0, bits, 4):",
 )
 NARROW_SUM = ("tl.sum(x.to(tl.float32), axis=0)", "tl.sum(x).to(tl.float32)")
+INDEXED = ("row * K + place)", "row * K + lanes)[place]")
 NARROW_TOTAL = ("(), dtype=torch.float32", "()")
 # The lesson, the exercise, the edits, what the verdict has to say, and what it must not.
 CASES = [
     ("01", "scale", [("tl.program_id(0) * BLOCK + ", "")], "same elements", r"\brace"),
     ("01", "scale", [("x * factor", "a * factor")], "not defined in the kernel", "instan"),
+    ("01", "scale", [("x * factor", "x * tl.load(factor)")], "`pointer` of `tl.load`", "raised"),
     ("05", "half_sum", [NARROW_SUM, ("256", "1024")], "wide enough.*rounded", "2 bytes"),
     ("05", "half_sum", [NARROW_TOTAL, ("256", "64")], "only 2 bytes wide", "wide enough"),
     ("05", "digit_counts", [(" & 255", "")], "bits above the digit", "program|masked"),
@@ -50,6 +52,7 @@ CASES = [
     ("07", "row_medians", [("x = network(x, LOG)", "pass")], "unsorted", "padding"),
     ("07", "row_medians", [("length // 2", "0")], r"should hold 4.0\.\n", "padding"),
     ("08", "my_sort", [ONE_BUFFER], "same memory", "mask"),
+    ("17", "draw_tokens", [INDEXED], "block cannot be indexed", "triton.jit"),
 ]
 
 

@@ -107,7 +107,7 @@ def test_launches_that_a_gpu_would_refuse(grid, source, options, message):
 
 
 def test_a_kernel_needs_a_grid():
-    with pytest.raises(RuntimeError, match="outside of the scope of a kernel"):
+    with pytest.raises(RuntimeError, match="outside of the scope|Launch it on a grid"):
         copy(torch.ones(4), torch.ones(4), 0, 4)
 
 
@@ -203,8 +203,8 @@ def test_a_compile_error_gives_the_reason_and_the_innermost_own_line(n, reason):
         defined_in("<cell>", CELL)["fill"][(1,)](torch.zeros(8), n)
     assert (caught.value.where.file, caught.value.where.number) == ("<cell>", 5)
     (shown,) = caught.value._render_traceback_()
-    assert shown.startswith("CompilationError: put does not compile") and shown.count("\n") == 2
-    assert shown.endswith("called from line 8: put(x, N)")
+    assert shown.startswith("CompilationError: `put` does not compile")
+    assert shown.splitlines()[2] == "    called from line 8: put(x, N)"
 
 
 def test_a_global_constant_may_not_change_under_a_compiled_kernel():

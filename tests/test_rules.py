@@ -208,7 +208,7 @@ def test_a_pruned_configuration_is_no_fault():
 
 def test_a_static_assert_without_text_shows_its_line():
     verdict = verdict_on(f"tl.static_assert(BLOCK < 8)\n{RIGHT}", LAUNCH)
-    assert "`tl.static_assert` fails" in verdict.detail and "(BLOCK < 8)" in verdict.detail
+    assert "`tl.static_assert` fails" in verdict.message and "(BLOCK < 8)" in verdict.detail
     assert "None" not in repr(verdict)
 
 

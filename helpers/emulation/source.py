@@ -3,6 +3,9 @@
 import linecache
 import threading
 from dataclasses import dataclass
+from typing import TypeVar
+
+E = TypeVar("E", bound=BaseException)
 
 
 @dataclass(frozen=True)
@@ -35,3 +38,9 @@ def running_line() -> tuple[str, int]:
 def kernel_line() -> Line | None:
     """The last loop, branch or access that this thread's kernel began, if one is running."""
     return Line.at(*running.line) if running.line else None
+
+
+def shown_briefly(error: E, text: str) -> E:
+    """`error`, for which Jupyter now shows `text` in place of a traceback through the model."""
+    vars(error)["_render_traceback_"] = lambda: [f"{type(error).__name__}: {text}"]
+    return error

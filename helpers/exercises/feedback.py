@@ -1,31 +1,15 @@
 """How a check says that an answer is wrong."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from helpers import worker
 
-# Mistakes that get a baffling error: how that error and its line look.
+# Mistakes outside a kernel that get a baffling error: how that error and its line look.
 _HABITS = {
-    ("`_semantic` argument", r"\w_ptr\[(?!:|None)"): (
-        "A pointer cannot be indexed. Write `tl.load(x_ptr + offsets, mask=mask)`."
-    ),
-    ("`_semantic` argument", r"\btl\.(max|min)\(\w+, [a-z_]\w*\)"): (
-        "The second argument of `tl.max` and `tl.min` is an axis. For two blocks, use `tl.maximum` "
-        "or `tl.minimum`."
-    ),
-    ("Loop-carried variable", ""): (
-        "A variable has to keep its type and its shape through a loop. Start a float total from "
-        "`0.0`, and a block from `tl.zeros`."
-    ),
-    ("'MatMult' object", ""): "Inside a kernel there is no `@`. Use `tl.dot`.",
-    ("unsupported tensor index", ""): "A block cannot be indexed by a number, or sliced.",
-    ("Unsupported function referenced: <built-in method .* of type object", ""): (
-        "Inside a kernel there is no torch. Look for such a function in `tl`."
-    ),
-    ("Unsupported function referenced: <function", ""): (
-        "A kernel can call only functions that have `@triton.jit` above them."
+    ("'(Autotuner|Heuristics)' object is not callable", ""): (
+        "A kernel is launched on a grid, as in `kernel[grid](...)`."
     ),
     ("'function' object is not subscriptable", r"\w\[.*\]\("): (
         "A plain function cannot be launched on a grid. Put `@triton.jit` above the kernel."
@@ -34,34 +18,10 @@ _HABITS = {
         "`reset_to_zero=` and `restore_value=` take lists of names. Those, and any name in the "
         "grid's function, have to be spelled like one of the kernel's parameters."
     ),
-    (r"tt\.atomic_rmw' op .* (ptr|mask) type matches value type", ""): (
-        "An atomic takes one value for each address. For a single address, reduce the block first, "
-        "as with `tl.sum`, and leave out the block's mask."
-    ),
-    ("does not compile.*'int' object has no attribute 'to'", ""): (
-        "A constant has no `.to`, and Triton makes a constant of an integer argument that equals "
-        "1. `tl.cast(value, dtype)` works on both."
-    ),
-    (r"does not compile.*'torch\.dtype' object", ""): (
-        "Inside a kernel, dtypes come from `tl`: write `tl.float32`, and not `torch.float32`."
-    ),
     (r"must be torch\.dtype, not dtype|invalid combination of arguments", r"\btl\.b?[fiu]\w+\d"): (
         "Outside a kernel, dtypes come from torch: write `torch.float32`, and not `tl.float32`."
     ),
-    ("simultaneous multiple comparison", r"[<>=][^()]*[&|][^()]*[<>=]"): (
-        "`&` and `|` bind more tightly than a comparison. Write `(a < b) & (c < d)`."
-    ),
-    (r"unexpected type (fp|bf)\d", "//"): (
-        "In a kernel, `//` works on integers only. For floats, use `/`, with `tl.floor` if needed."
-    ),
 }
-# A kernel that uses one of these has forgotten a line, even if the notebook has such a number.
-_USUAL_LOCALS = frozenset(
-    "pid offsets offset mask n i x lanes row rows col cols start tile".split()  # noqa: SIM905
-)
-_NOT_DEFINED = re.compile(
-    r"""NameError\(["'](?:Cannot access global variable (\w+) |(\w+) is not defined)"""
-)
 NOT_COMPILED = (
     "Your C++ did not compile. Start with the first error: the others often follow from it."
 )
@@ -99,17 +59,8 @@ def adding(remark: str, evidence: str = "") -> Iterator[None]:
         raise Wrong(f"{fault.message} {remark}".strip(), fault.detail) from None
 
 
-def missing_global(error: worker.WorkerError) -> str | None:
-    """The name of the notebook's variable that a kernel tried to use, if that is the error."""
-    missing = _NOT_DEFINED.search(error.message) if isinstance(error, worker.Raised) else None
-    return missing[1] if missing else None
-
-
-def failure(error: worker.WorkerError, when: str = "", numbers: Collection[str] = ()) -> Wrong:
-    """An exception, a crash or an endless loop, as feedback.
-
-    `when` describes the input, and `numbers` names the answer's globals that are plain numbers.
-    """
+def failure(error: worker.WorkerError, when: str = "") -> Wrong:
+    """An exception, a crash or an endless loop, as feedback. `when` describes the input."""
     start = f"{when}, your" if when else "Your"
     if isinstance(error, worker.CannotSend):
         return Wrong(f"{start} code could not be run.", str(error))
@@ -122,19 +73,9 @@ def failure(error: worker.WorkerError, when: str = "", numbers: Collection[str] 
         return Wrong(f"The check could not launch your kernel. {advice}", error.message)
     if error.kind == "KernelFault":
         return Wrong(f"{start} kernel had to be stopped.", error.message)
-    if (name := missing_global(error)) in set(numbers) - _USUAL_LOCALS:
-        return Wrong(
-            f"{start} kernel uses `{name}`, a number from outside it, which a kernel cannot read. "
-            f"Pass it as an argument, or define it as `{name} = tl.constexpr(...)`.",
-            str(error.where or ""),
-        )
-    if missing := _NOT_DEFINED.search(error.message):
-        # Triton's own advice is to make the notebook's variable a constexpr, which is rarely meant.
-        return Wrong(
-            f"{start} kernel uses `{missing[1] or missing[2]}`, which is not defined in the "
-            "kernel. A kernel knows its parameters, and the names that it has given a value.",
-            str(error.where or ""),
-        )
+    if re.match(r"`\w+` does not compile\. ", error.message):  # from the model of the GPU
+        reason, _, detail = error.message.partition("\n")
+        return Wrong(f"{start} kernel {reason}", detail)
     return Wrong(f"{start} code raised an exception. {_advice(error)}".strip(), str(error))
 
 

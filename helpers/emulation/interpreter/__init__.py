@@ -7,7 +7,7 @@ an operation that is not modelled raises `NeedsGPU`.
 """
 
 import triton
-from helpers.emulation.interpreter import launching, private, tuning
+from helpers.emulation.interpreter import compile_errors, launching, private, tuning
 from helpers.emulation.interpreter.driver import Driver
 from helpers.emulation.interpreter.memory import OutOfBounds
 
@@ -17,4 +17,5 @@ __all__ = ["OutOfBounds", "install"]
 def install() -> None:
     """Take over Triton's launches in this process."""
     triton.runtime.driver.set_active(Driver())
-    private.take_over(launching.launch, tuning.launch)
+    private.take_over(launching.launch, tuning.launch, launching.refuse_call)
+    private.watch_front_end(compile_errors.check_ir)

@@ -4,7 +4,6 @@ import itertools
 from typing import Any
 
 import numpy as np
-from helpers.emulation import source
 
 # Each of these modules adds its operations to the table.
 from helpers.emulation.interpreter import (  # noqa: F401
@@ -56,15 +55,12 @@ class Executable:
         step = -1 if run.settings.backwards else 1
         x, *others = (range(size)[::step] for size in run.grid)
         frame = Frame(run, self._instructions)
-        try:
-            with np.errstate(all="ignore"):  # a GPU overflows and makes NaNs without a word
-                values = [
-                    value if type_.is_window else type_.element.encode(value)
-                    for value, type_ in zip(arguments, self.parameters, strict=True)
-                ]
-                for rest in itertools.product(*others):
-                    for first in x:
-                        run.program = (first, *rest)
-                        self._body(frame, values)
-        finally:
-            source.running.line = None
+        with np.errstate(all="ignore"):  # a GPU overflows and makes NaNs without a word
+            values = [
+                value if type_.is_window else type_.element.encode(value)
+                for value, type_ in zip(arguments, self.parameters, strict=True)
+            ]
+            for rest in itertools.product(*others):
+                for first in x:
+                    run.program = (first, *rest)
+                    self._body(frame, values)

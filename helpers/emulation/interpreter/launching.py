@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
+from helpers.emulation import source
 from helpers.emulation.interpreter import arguments, private
 from helpers.emulation.interpreter.memory import Memory, OutOfBounds
 from helpers.emulation.interpreter.runs import Observer, Run, Settings
@@ -92,6 +93,17 @@ def launch(kernel: Any, grid: Any, args: tuple, kwargs: dict[str, Any]) -> Speci
     return code
 
 
+def refuse_call(kernel: Any, /, *args: Any, **kwargs: Any) -> NoReturn:
+    """`kernel(*args, **kwargs)`, outside a kernel. A GPU raises the same class of error."""
+    name = kernel.__name__
+    if private.signature_in_language(kernel):
+        raise RuntimeError(f"`tl.{name}` works only inside a kernel, under `@triton.jit`.")
+    raise RuntimeError(
+        f"`{name}` has `@triton.jit` above it, so Python cannot call it. Launch it on a grid, as "
+        f"in `{name}[(programs,)](...)`, or call it from a kernel."
+    )
+
+
 def carry_out(run: Run, work: Callable[[], None]) -> None:
     """Do the `work` of a launch, and tell the observers."""
     run.observers = tuple(_observers)
@@ -103,5 +115,11 @@ def carry_out(run: Run, work: Callable[[], None]) -> None:
         for observer in run.observers:
             observer.stopped(error)
         raise error.with_traceback(None) from None
+    except KeyboardInterrupt as stop:
+        place = f"\n    {line}" if (line := source.kernel_line()) else ""
+        text = f"`{run.kernel.__name__}` was stopped. Is there a loop that never ends?{place}"
+        raise source.shown_briefly(stop, text) from None
+    finally:
+        source.running.line = None
     for observer in run.observers:
         observer.finished(run)

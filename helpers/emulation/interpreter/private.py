@@ -4,26 +4,30 @@ import ast
 import dataclasses
 import inspect
 import textwrap
+import traceback
 from collections.abc import Callable, Iterable
 from types import ModuleType
 from typing import Any
 
 import triton
+import triton.language as tl
 from triton.backends.nvidia.compiler import CUDAOptions
+from triton.compiler.code_generator import CodeGenerator
 from triton.runtime import _allocation
 from triton.runtime.autotuner import Autotuner, Heuristics
-from triton.runtime.jit import ConstexprFunction, JITFunction, mangle_type
+from triton.runtime.jit import ConstexprFunction, DependenciesFinder, JITFunction, mangle_type
 
 LAUNCH_OPTIONS = {field.name for field in dataclasses.fields(CUDAOptions)}
-_run_tuned = Autotuner.run
+_run_tuned, _visit = Autotuner.run, CodeGenerator.visit
 
 # --- Launching ---
 
 
-def take_over(launch: Callable, tuned_launch: Callable) -> None:
+def take_over(launch: Callable, tuned_launch: Callable, call: Callable) -> None:
     """Send every launch through `launch(kernel, grid, args, kwargs)`.
 
-    An autotuned one first goes through `tuned_launch(tuner, run, args, kwargs)`.
+    An autotuned one first goes through `tuned_launch(tuner, run, args, kwargs)`. A kernel that is
+    called without a grid goes to `call(kernel, *args, **kwargs)`.
     """
 
     def run(self: Any, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
@@ -34,7 +38,7 @@ def take_over(launch: Callable, tuned_launch: Callable) -> None:
     def run_tuned(self: Any, *args: Any, **kwargs: Any) -> Any:
         return tuned_launch(self, lambda: _run_tuned(self, *args, **kwargs), args, kwargs)
 
-    JITFunction.run, Autotuner.run = run, run_tuned
+    JITFunction.run, Autotuner.run, JITFunction.__call__ = run, run_tuned, call
 
 
 def pruned_configs(tuner: Autotuner, args: tuple, kwargs: dict[str, Any]) -> list[triton.Config]:
@@ -68,6 +72,55 @@ def check_globals(kernel: JITFunction) -> None:
                 f"Global variable {name} has changed since {kernel.__name__} was compiled, from "
                 f"{old} to {new}. Run the kernel's definition again."
             )
+
+
+# --- Looking into the compiler's front end ---
+
+
+def watch_front_end(check_ir: Callable) -> None:
+    """Keep the value of each expression, and call `check_ir(kernel, verify)` on the finished IR."""
+
+    def visit(self: Any, node: Any) -> Any:
+        value = _visit(self, node)
+        if isinstance(node, ast.expr):
+            vars(node)["evaluated"] = value
+        elif isinstance(node, ast.Module) and self.is_kernel:
+            check_ir(self.jit_fn, self.module.verify)
+        return value
+
+    CodeGenerator.visit = visit
+
+
+def value_of(node: ast.AST) -> Any:
+    """What the compiler made of an expression: a `tl.tensor` or a Python value. Else `node`."""
+    return _unwrapped(getattr(node, "evaluated", node))
+
+
+def _unwrapped(value: Any) -> Any:
+    if isinstance(value, tl.tuple | list):
+        return tuple(map(_unwrapped, value))
+    return value.value if isinstance(value, tl.constexpr) else value
+
+
+def signature_in_language(function: Any) -> inspect.Signature | None:
+    """The parameters that a kernel can give to `function`, if it is a function of `tl`."""
+    module = str(getattr(function, "__module__", ""))
+    if not callable(function) or not module.startswith(tl.__name__):
+        return None
+    parameters = inspect.signature(getattr(function, "fn", function)).parameters
+    return inspect.Signature([p for name, p in parameters.items() if not name.startswith("_")])
+
+
+def refused_reference(error: BaseException) -> tuple[str | None, Any]:
+    """The source and the node at which Triton's search for a kernel's dependencies raised."""
+    found = None, None
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        owner, node = frame.f_locals.get("self"), frame.f_locals.get("node")
+        if isinstance(owner, JITFunction):
+            found = owner.src, None
+        elif isinstance(owner, DependenciesFinder) and hasattr(node, "lineno"):
+            found = found[0], node
+    return found if found[1] else (None, None)
 
 
 # --- Finding source code ---

@@ -11,7 +11,7 @@ from helpers import device
 from helpers.emulation import hardware
 from helpers.emulation.interpreter import private
 from helpers.emulation.interpreter.cache import compile_kernel
-from helpers.emulation.interpreter.compile_errors import shortened
+from helpers.emulation.interpreter.compile_errors import refused_function, shortened
 from helpers.emulation.interpreter.executable import Executable
 from triton._C.libtriton import ir
 from triton.backends.compiler import GPUTarget
@@ -40,8 +40,12 @@ class Specialisation:
         bind = create_function_from_signature(kernel.signature, kernel.params, self.backend)
         self.options, *facts = kernel._pack_args(self.backend, kwargs, *bind(*args, **kwargs))
         self.source = ASTSource(kernel, *facts)
+        try:
+            source_hash = self.source.hash()
+        except RuntimeError as error:
+            raise refused_function(error, self._functions()).with_traceback(None) from None
         # Equal for two launches exactly when one compiled kernel serves both.
-        self.hash = hashlib.sha256((self.source.hash() + self.options.hash()).encode()).hexdigest()
+        self.hash = hashlib.sha256((source_hash + self.options.hash()).encode()).hexdigest()
 
     def executable(self) -> Executable:
         """The kernel, ready to run. Raises what Triton's compiler would, if it is not valid."""
@@ -50,7 +54,7 @@ class Specialisation:
 
     def _once(self, stage: str, build: Callable[[], T]) -> T:
         """The result of `build()`, which is kept for later launches that need the same code."""
-        functions = private.reachable([self.source.fn, *self.source.constants.values()])
+        functions = self._functions()
         # The hash leaves out the files, and messages quote lines from them.
         files = (function.fn.__code__.co_filename for function in functions)
         key = (stage, self.hash, self.source.fn.src, *files)
@@ -63,6 +67,9 @@ class Specialisation:
         if len(_remembered) > _MOST_REMEMBERED:
             _remembered.popitem(last=False)
         return _remembered[key]
+
+    def _functions(self) -> list[JITFunction]:
+        return private.reachable([self.source.fn, *self.source.constants.values()])
 
     def _front_end(self) -> Any:
         context = ir.context()
