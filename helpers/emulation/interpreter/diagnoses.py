@@ -160,11 +160,10 @@ def _undefined(name: str, function: JITFunction) -> str:
 def _wrong_argument(call: ast.Call) -> str:
     """Which argument a function of `tl` cannot take, or ""."""
     name, given = ast.unparse(call.func), call.args
+    function: Any = value_of(call.func)
     if isinstance(call.func, ast.Attribute) and isinstance(value_of(call.func.value), tl.tensor):
         function, given = getattr(tl.tensor, call.func.attr, None), [call.func.value, *given]
         function = getattr(tl, call.func.attr, function)  # `x.max(0)` is `tl.max(x, 0)`
-    else:
-        function = value_of(call.func)
     if not (signature := private.signature_in_language(function)):
         return ""
     try:
