@@ -14,7 +14,6 @@ from helpers.exercises.answer import Answer
 from helpers.exercises.authorship import COPIES, check_own_work
 from helpers.exercises.evidence import Trials
 from helpers.exercises.feedback import Wrong, failure
-from helpers.exercises.kernel_errors import explained
 from helpers.exercises.rules.calls import Case, changed_input, parameter_names
 from helpers.exercises.rules.traces import check_atomic_orders, check_trace
 from helpers.nested import same_bits
@@ -135,7 +134,7 @@ def check_kernel(
             if also:
                 also(trace, case)
         except worker.WorkerError as error:
-            raise explained(error, when, answer, case) from None
+            raise failure(error, when) from None
         except Wrong as fault:
             raise Wrong(f"{when}: {_lower(fault.message)}", fault.detail) from None
         traces.append(trace)

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from helpers import device
-from helpers.emulation.source import Line
+from helpers.emulation.source import Line, shown_briefly
 from helpers.faults import Unavailable
 from helpers.worker import channel, processes, replies, requests
 from helpers.worker.errors import Crashed, Raised, TimedOut
@@ -142,7 +142,10 @@ class Worker:
         with self._turn:
             if self._process is None or self._process.popen.poll() is not None:
                 self.stop()
-                self._process = _Process(self.kind)
+                try:
+                    self._process = _Process(self.kind)
+                except OSError as error:
+                    raise Unavailable(f"The worker process did not start: {error}") from None
             self._restart_idle_timer()
 
     def _restart_idle_timer(self) -> None:
@@ -189,6 +192,8 @@ class Worker:
             except BaseException as error:  # Ctrl-C too: the worker may be amid anything
                 if isinstance(error, Crashed | TimedOut):
                     self.last_failure = error
+                elif isinstance(error, KeyboardInterrupt):
+                    shown_briefly(error, "The code was stopped.")
                 self.stop()
                 raise
             finally:
