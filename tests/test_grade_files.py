@@ -4,6 +4,7 @@ import io
 import json
 import random
 import tarfile
+import tracemalloc
 
 import jupytext
 import nbconvert
@@ -36,6 +37,7 @@ def tarred(files):
 
 def test_every_file_is_found_at_any_depth_under_any_name(tmp_path):
     names = ["Zoë B/hw (1).IPYNB", "no suffix", ".ipynb_checkpoints/a.ipynb", "__MACOSX/._a.ipynb"]
+    names.append("venv/lib/site-packages/torch/a.py")
     files = dict.fromkeys(names, CODE) | {
         "essay.pdf": b"%PDF-1.7\xff",
         "a.tar.gz": tarred({"./hw/a.py": b"x = 1", "link.ipynb": "hw/a.py"}),
@@ -81,6 +83,38 @@ def test_an_archive_past_a_limit_costs_only_its_own_row(tmp_path, monkeypatch):
     monkeypatch.setattr(archives, "ON_DISK", archives.Allowance(4, 10**9))
     with pytest.raises(ValueError, match="all.zip: the archive holds more than 4 files"):
         submissions.collect(tmp_path / "all.zip")
+
+
+def test_one_student_s_archive_has_the_same_limits_in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(archives, "NESTED", archives.Allowance(10, 100_000, code=12))
+    monkeypatch.setattr(archives, "_MAX_LISTED", 20)
+    files = {
+        "one_1_2_hw.zip": zipped({f"{n}.ipynb": CODE for n in range(3)}),
+        "two_3_4_hw.zip": zipped({f".git/{n}": b"" for n in range(21)}),
+        "three_5_6_hw.zip": zipped({"x" * 60_000 + ".py": b"x = 1"}),
+    }
+    hand_in(tmp_path / "in", files)
+    hand_in(tmp_path, {"in.zip": zipped(files)})
+    for path in ("in", "in.zip"):
+        assert {one.file: one.fault for one in submissions.collect(tmp_path / path)} == {
+            "one_1_2_hw.zip/0.ipynb": "",
+            "one_1_2_hw.zip/1.ipynb": "",
+            "one_1_2_hw.zip/2.ipynb": "its archive holds more than 12 bytes of code",
+            "two_3_4_hw.zip": "the archive holds more than 10 files",
+            f"three_5_6_hw.zip/{'x' * 997}.py": "",
+        }
+
+
+@pytest.mark.parametrize("item", ["10\n", []], ids=["printed lines", "rows of a plot"])
+def test_outputs_take_little_more_memory_than_their_text(tmp_path, item):
+    cell = {"cell_type": "code", "source": "x = 1", "outputs": [{"🙂": [item] * 50_000}]}
+    content = json.dumps({"cells": [cell]}, ensure_ascii=False).encode()
+    hand_in(tmp_path, {"a.ipynb": content})
+    submissions.collect(tmp_path)  # The first reading may import modules.
+    tracemalloc.start()
+    (found,), peak = submissions.collect(tmp_path), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert found.names == {"x"} and peak < 4 * len(content)
 
 
 def test_a_damaged_archive_is_a_fault_and_never_an_exception(tmp_path):

@@ -1,21 +1,26 @@
 """Which code of a handed-in notebook is marked. None of this needs a sandbox."""
 
+import ast
 import json
 import random
 import re
+import tokenize
 from dataclasses import replace
 
 import pytest
 from answers import written
 from handing_in import cells_of, hand_in, notebook, solution
-from helpers.classroom import filing, scheduling, submissions
+from helpers.classroom import budget, filing, scheduling, submissions
 from helpers.classroom.assignments import Assignment
+from helpers.classroom.outputs import without_outputs
 from helpers.exercises import Verdict
 from helpers.notebook.answers import find_answer
+from helpers.notebook.magics import as_python
 from helpers.notebook.sources import find_lesson, lesson_sources
 from helpers.notebook.statements import statements_in, statements_of
 from hypothesis import given
 from hypothesis import strategies as st
+from IPython.core.inputtransformer2 import TransformerManager
 
 LESSON = find_lesson("01")
 CHECK = 'lesson.check("lane_counts", lane_counts)'
@@ -122,13 +127,80 @@ def test_how_a_notebook_was_saved_makes_no_difference(read):
         (notebook(["x = 1\n" * 60_000]), "more than"),
         (notebook(["x = 1"]), "none of the answers"),
         (notebook(cells_of(find_lesson("02"))), "a notebook of 02_"),
+        (b'{"cells": [{"outputs": [{"text": ["cut off', "damaged"),
+        (b'{"cells": [' + b"{}," * 1_000_000 + b"{}]}", "more than 2,000,000 values"),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_what_cannot_be_read_is_not_given_zero(read, content, reason):
     result = scheduling.prepare(Assignment.at(LESSON), read(content))
     assert reason in result.fault
     assert not any(mark.decided for mark in result.marks.values())
+
+
+@pytest.mark.parametrize(
+    ("limit", "reading", "reason"),
+    [
+        ("MAX_CPU_SECONDS", lambda cell: re.search(r"(a+)+b", "a" * 64), "more than 0 s"),
+        ("MAX_MEMORY", lambda cell: [b"x" * 10**8, re.search(r"(a+)+b", "a" * 64)], "of memory"),
+        ("MAX_MEMORY", lambda cell: [][0], "failed with IndexError"),
+    ],
+)
+def test_a_file_that_defeats_the_reader_costs_only_its_own_row(
+    read, monkeypatch, limit, reading, reason
+):
+    with monkeypatch.context() as patch:
+        patch.setattr(budget, limit, 0)
+        patch.setattr(submissions, "statements_of", reading)
+        assert reason in read(["x = 1"]).fault
+    assert read(["x = 1"]).names == {"x"}
+
+
+@pytest.mark.parametrize("line", ["!ls", "!echo (", "x = %pwd", "len?", CHECK])
+def test_the_work_of_reading_a_cell_grows_with_its_length(monkeypatch, line):
+    work, generate_tokens, parse = [], tokenize.generate_tokens, ast.parse
+    monkeypatch.setattr(ast, "parse", lambda code: work.extend(code.split("\n")) or parse(code))
+    monkeypatch.setattr(
+        tokenize, "generate_tokens", lambda get: generate_tokens(lambda: work.append(1) or get())
+    )
+    found = statements_of("if True:\n" + f"    {line}\n" * 1000 + "lane_counts = 1")
+    assert found[-1].line == 1002 and 1000 < len(work) < 10_000
+
+
+LINES = [
+    *("!ls", "!!ls", "!echo (", "!echo it's", "!a \\\n b", "%pwd", "%pwd?", "?len", "len??"),
+    *("x = !echo [", "x, y = %who a", "x = 1", "f(a=\n1)", "x = (1\n% 2)", "x = 1 \\\n% 2"),
+    *("s = '''\n!ls\n'''", "# why? \\", "s = '?'", "", "if x:\n  !ls", "if x:\n  y\n  y?"),
+    *("/f a", ",f a", "x = f'{y=!r}'", "x = 'a\u2028!b'", "x = (", ")", "  x", "%%bash", "\f"),
+]
+
+
+@pytest.mark.filterwarnings("ignore:`make_tokens_by_line`")
+def test_magics_mean_what_they_do_to_ipython():
+    def outcome(transform, cell):
+        try:
+            return ast.dump(ast.parse(transform(cell)), include_attributes=True)
+        except SyntaxError:
+            return None
+
+    rng = random.Random(0)
+    for _ in range(500):
+        cell = "\n".join(rng.choices(LINES, k=4))
+        if "echo" in cell and "?" in cell:
+            continue  # On Python 3.11, IPython drops the lines from `!echo (` to a `?`.
+        assert outcome(as_python, cell) == outcome(TransformerManager().transform_cell, cell), cell
+
+
+def test_cutting_out_the_outputs_leaves_all_else():
+    rng = random.Random(0)
+    pieces = ['"outputs": [', "outputs", "\\", '"', "]", "}", "[", "{", ":", "é", "\ud83d", "\n"]
+    for _ in range(200):
+        a, b, c = ("".join(rng.choices(pieces, k=4)) for _ in range(3))
+        cell = {"source": [a], "outputs": [{b: [b, float("nan"), {}]}], "id": c}
+        kept = {"outputs": ["keep", b]}
+        content = json.dumps([cell, kept, cell], indent=rng.choice([None, 1])).encode()
+        cut = cell | {"outputs": []}
+        assert json.loads(without_outputs(content, keep=b"keep")) == [cut, kept, cut]
 
 
 @pytest.mark.no_gpu

@@ -3,6 +3,7 @@
 import contextlib
 import gzip
 import io
+import math
 import re
 import tarfile
 import time
@@ -18,9 +19,12 @@ from helpers import units
 
 MAX_FILE_BYTES = 200_000_000
 MAX_DEPTH = 4  # archives, one inside the other
+_MAX_LISTED = 200_000  # in a nested zip's index, with the folders and the files that are skipped
+_MAX_NAME = 1000  # characters
 _ARCHIVE = re.compile(r"\.(zip|tar|tgz|tar\.gz)$", re.IGNORECASE)
 _LITTER = re.compile(
-    r"(^|/)(\.[^/]*/|__MACOSX/|__pycache__/|(\._[^/]*|\.DS_Store|Thumbs\.db|desktop\.ini)$)"
+    r"(^|/)((\.[^/]*|__MACOSX|__pycache__|site-packages)/"
+    r"|(\._[^/]*|\.DS_Store|Thumbs\.db|desktop\.ini)$)"
 )
 # RuntimeError is what zipfile raises for a password or an unknown method.
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, RuntimeError)
@@ -55,22 +59,27 @@ class Allowance:
 
     files: int
     size: int
+    code: float = math.inf  # characters. Once it is parsed, code takes far more memory than text
     outer: "Allowance | None" = None
     files_seen: int = 0
     size_seen: int = 0
+    code_seen: int = 0
 
-    def spend(self, files: int, size: int) -> None:
+    def spend(self, files: int = 0, size: int = 0, code: int = 0) -> None:
         if self.files_seen + files > self.files:
             raise Unreadable(f"the archive holds more than {self.files:,} files")
         if self.size_seen + size > self.size:
             raise Unreadable(f"the archive unpacks to more than {units.size(self.size)}")
+        if self.code_seen + code > self.code:
+            raise Unreadable(f"its archive holds more than {units.size(self.code)} of code")
         if self.outer:
-            self.outer.spend(files, size)
+            self.outer.spend(files, size, code)
         self.files_seen += files
         self.size_seen += size
+        self.code_seen += code
 
 
-ON_DISK, NESTED = Allowance(50_000, 10_000_000_000), Allowance(2000, 500_000_000)
+ON_DISK, NESTED = Allowance(50_000, 10_000_000_000), Allowance(2000, 500_000_000, 5_000_000)
 
 
 def is_archive(name: str) -> bool:
@@ -101,7 +110,7 @@ def opened(
     allowance = replace(NESTED, outer=outer) if depth else replace(ON_DISK)
     with contextlib.ExitStack() as stack:
         with _explaining("archive"):
-            file = stack.enter_context(io.BytesIO(archive.read()) if depth else archive.open())
+            file = stack.enter_context(_in_memory(archive) if depth else archive.open())
             is_zip = archive.name.lower().endswith(".zip")
             entries = list(_in_zip(file) if is_zip else _in_tar(file, allowance.files))
         kept = [entry for entry in map(_tidied, entries) if not _LITTER.search(entry.name)]
@@ -109,8 +118,17 @@ def opened(
         yield sorted(kept, key=lambda entry: entry.name), allowance
 
 
+def _in_memory(archive: Entry) -> IO[bytes]:
+    content = archive.read()
+    # Each entry of a zip's index begins with these bytes, and zipfile loads all of it at once.
+    if content.count(b"PK\x01\x02") > _MAX_LISTED:
+        raise Unreadable(f"the archive holds more than {NESTED.files:,} files")
+    return io.BytesIO(content)
+
+
 def _tidied(entry: Entry) -> Entry:
-    parts = [part for part in re.split(r"[/\\]", entry.name) if part not in ("", ".", "..")]
+    name = entry.name[-_MAX_NAME:]
+    parts = [part for part in re.split(r"[/\\]", name) if part not in ("", ".", "..")]
     return replace(entry, name="/".join(parts) or "no name")
 
 

@@ -9,15 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from helpers import units
-from helpers.classroom import archives, exports
+from helpers.classroom import archives, budget, exports
 from helpers.classroom.archives import Allowance, Entry, Unreadable
 from helpers.classroom.labels import label_of
 from helpers.classroom.marks import one_line
+from helpers.classroom.outputs import without_outputs
 from helpers.notebook.digests import digest_of
 from helpers.notebook.statements import Statement, names_assigned, statements_of
 
 MAX_CODE_BYTES = 300_000  # about ten times the longest lesson
 MAX_STATEMENTS = 2000
+MAX_JSON_VALUES = 2_000_000  # of a notebook without its outputs
 _OTHER_KIND = "it is not a notebook, a .py file, or a zip or tar archive"
 
 
@@ -53,7 +55,10 @@ def collect(path: Path, leave_out: Iterable[Path] = ()) -> list[Submission]:
     real = path.resolve()
     if real.is_dir():
         entries = archives.entries_under(real, list(leave_out))
-        found = [one for entry in entries for one in _read_through(entry, None, 0)]
+        # One student's archive has the same limits here as it has inside the download.
+        found = [
+            one for e in entries for one in _read_through(e, None, 1 if label_of(e.name) else 0)
+        ]
     elif archives.is_archive(path.name):
         try:
             found = _in_archive(archives.entry_at(real, path.name), None, 0)
@@ -83,7 +88,7 @@ def _in_archive(archive: Entry, outer: Allowance | None, depth: int) -> list[Sub
 
 def _read_through(entry: Entry, allowance: Allowance | None, depth: int) -> list[Submission]:
     if not archives.is_archive(entry.name):
-        return [read(entry)]
+        return [read(entry, allowance)]
     fault = "the archive is empty"
     try:
         inside = _in_archive(entry, allowance, depth)
@@ -98,27 +103,37 @@ def _read_through(entry: Entry, allowance: Allowance | None, depth: int) -> list
     return named or [Submission(entry.name, fault=fault, modified=entry.modified)]
 
 
-def read(entry: Entry) -> Submission:
+def read(entry: Entry, allowance: Allowance | None = None) -> Submission:
     """A notebook under any name, or a script. Any other file is a submission with a fault."""
     submission = Submission(entry.name, modified=entry.modified)
     try:
         content = entry.read()
-        text = content.decode(json.detect_encoding(content), errors="replace")
-        if not text.strip():
+        if (encoding := json.detect_encoding(content)) != "utf-8":
+            content = content.decode(encoding, errors="replace").encode()
+        if not content or content.isspace():
             raise Unreadable("the file is empty")
-        if submission.is_script and not text.lstrip().startswith("{"):
-            return _with_code(submission, exports.cells_of(_within_limit([text])[0]))
-        if ".ipynb" not in entry.name.lower() and not re.match(r'(?s)\s*\{.*"cells"', text):
-            raise Unreadable(_OTHER_KIND)
-        return _from_notebook(submission, text)
-    except Unreadable as error:
+        with budget.limited():
+            if submission.is_script and not re.match(rb"\s*\{", content):
+                _spend(len(content), allowance)
+                return _with_code(submission, exports.cells_of(content.decode(errors="replace")))
+            if ".ipynb" in entry.name.lower() or re.match(rb'(?s)\s*\{.*"cells"', content):
+                return _from_notebook(submission, content, allowance)
+        raise Unreadable(_OTHER_KIND)
+    except (Unreadable, budget.OverBudget) as error:
         return replace(submission, fault=str(error))
+    except Exception as error:  # One file must never end the run for the class.
+        return replace(submission, fault=f"reading it failed with {error!r:.100}")
 
 
-def _from_notebook(submission: Submission, text: str) -> Submission:
+def _from_notebook(
+    submission: Submission, content: bytes, allowance: Allowance | None
+) -> Submission:
     """Only the code counts, so nothing else in the file has to be valid."""
+    content = without_outputs(content, keep=b" Passed")
+    if sum(map(content.count, b",[{")) > MAX_JSON_VALUES:
+        raise Unreadable(f"it holds more than {MAX_JSON_VALUES:,} values besides its outputs")
     try:
-        notebook = json.loads(text)
+        notebook = json.loads(content.decode(errors="replace"))
     except (ValueError, RecursionError) as error:
         raise Unreadable(f"the file is damaged, or is not a notebook ({error})") from None
     try:
@@ -126,12 +141,13 @@ def _from_notebook(submission: Submission, text: str) -> Submission:
         code = ["".join(cell.get("source") or "") for cell in cells]
     except (TypeError, KeyError, AttributeError):
         raise Unreadable("the file is JSON, but not a notebook of format 4") from None
+    _spend(sum(map(len, code)), allowance)
     match notebook:
         case {"metadata": {"add2sort": {"generated": str(edition)}}}:
             submission = replace(submission, edition=edition)
     passed = (
         name
-        for cell, source in zip(cells, _within_limit(code), strict=True)
+        for cell, source in zip(cells, code, strict=True)
         if _shows_a_pass(cell)
         for name in re.findall(r"""lesson\.check\(\s*["'](\w+)""", source)[-1:]
     )
@@ -145,22 +161,23 @@ def _shows_a_pass(cell: dict[str, Any]) -> bool:
     return False
 
 
-def _within_limit(cells: list[str]) -> list[str]:
-    if sum(map(len, cells)) > MAX_CODE_BYTES:
+def _spend(code_size: int, allowance: Allowance | None) -> None:
+    if code_size > MAX_CODE_BYTES:
         raise Unreadable(f"it holds more than {units.size(MAX_CODE_BYTES)} of code")
-    return cells
+    if allowance:
+        allowance.spend(code=code_size)
 
 
 def _with_code(submission: Submission, cells: list[str]) -> Submission:
     statements: list[Statement] = []
     broken = []
-    for cell in cells:
+    for cell in filter(None, cells):
         try:
             statements += statements_of(cell)
         except SyntaxError as error:
             broken.append((cell, f"line {error.lineno}: {error.msg}\n{error.text or ''}".strip()))
         except (ValueError, RuntimeError, MemoryError):  # what Python's parser cannot take
             broken.append((cell, "Python cannot parse it."))
-    if len(statements) > MAX_STATEMENTS:
-        raise Unreadable(f"it holds more than {MAX_STATEMENTS:,} top-level statements")
+        if len(statements) > MAX_STATEMENTS:
+            raise Unreadable(f"it holds more than {MAX_STATEMENTS:,} top-level statements")
     return replace(submission, statements=tuple(statements), broken_cells=tuple(broken))

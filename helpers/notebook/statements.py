@@ -3,18 +3,19 @@
 import ast
 import copy
 import functools
+import itertools
 import re
 import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from helpers.notebook.digests import code_digest
+from helpers.notebook.magics import as_python
 from helpers.notebook.scopes import Scope, import_target
-from IPython.core.inputtransformer2 import TransformerManager
 
 # These magics run their code in the notebook's own namespace, so its definitions last.
 _CELL_MAGICS = re.compile(r"\A(\s*%%(time|capture|prun)\b.*)+")
-_LINE_MAGIC = re.compile(r"^([ \t]*(?:[\w, ]+= *)?)%time +", re.MULTILINE)
+_LINE_MAGIC = re.compile(r"^([ \t]*(?:\w[\w, ]*= *)?)%time +", re.MULTILINE)
 ANY_EXERCISE = "*"
 
 
@@ -45,7 +46,7 @@ def statements_of(cell: str) -> tuple[Statement, ...]:
     cell = re.sub(r"\r\n?", "\n", cell).lstrip("\ufeff")
     cell = _CELL_MAGICS.sub(lambda magics: magics[0].replace("%%", "#"), cell)
     with warnings.catch_warnings(action="ignore"):
-        code = TransformerManager().transform_cell(_LINE_MAGIC.sub(r"\1", cell))
+        code = as_python(_LINE_MAGIC.sub(r"\1", cell))
         lines = code.encode().splitlines(keepends=True)
         return tuple(found for node in ast.parse(code).body for found in _split(node, lines))
 
@@ -113,9 +114,12 @@ def _exercise_of(check: ast.Call) -> str:
 
 def _without_checks(text: str) -> str:
     """The text with every line where it was, so that line numbers hold."""
-    while check := next(_checks_in(ast.parse(text)), None):
-        lines, last = text.encode().splitlines(keepends=True), check.end_lineno or check.lineno
-        before = b"".join(lines[: check.lineno - 1]) + lines[check.lineno - 1][: check.col_offset]
-        after = lines[last - 1][check.end_col_offset :] + b"".join(lines[last:])
-        text = (before + b"(None" + b"\n" * (last - check.lineno) + b")" + after).decode()
-    return text
+    code = text.encode()
+    starts = [0, *itertools.accumulate(map(len, code.splitlines(keepends=True)))]
+    parts, end = [], 0
+    for check in sorted(_checks_in(ast.parse(text)), key=lambda c: (c.lineno, c.col_offset)):
+        start, last = starts[check.lineno - 1] + check.col_offset, check.end_lineno or check.lineno
+        if start >= end:  # or else it is inside the previous check
+            parts += [code[end:start], b"(None", b"\n" * (last - check.lineno), b")"]
+            end = starts[last - 1] + (check.end_col_offset or 0)
+    return b"".join([*parts, code[end:]]).decode()
