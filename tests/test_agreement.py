@@ -196,4 +196,5 @@ def test_what_the_model_cannot_run_is_not_given_zero(tmp_path):
     gradescope.main(tmp_path)
     report = json.loads((tmp_path / "results" / "results.json").read_text())
     assert [test.get("score") for test in report["tests"]] == [1, None, 0, None]
-    assert "it covers 2 of 4 exercises" in report["output"] and "tensor memory" in report["output"]
+    assert "counts it as 0 of 2" in report["output"]
+    assert "tensor memory" in report["tests"][1]["output"]

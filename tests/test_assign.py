@@ -3,7 +3,9 @@
 import importlib.metadata
 import json
 import os
+import re
 import shutil
+import socket
 import subprocess
 import sys
 import threading
@@ -12,11 +14,13 @@ import zipfile
 
 import nbformat
 import pytest
+import yaml
 from handing_in import EXAMPLE, cells_of, grade, hand_in, needs_sandbox, solution
 from helpers import paths
-from helpers.classroom import autograder, gradescope, sandbox
+from helpers.classroom import autograder, gradescope, sandbox, seccomp
 from helpers.classroom.assignments import Assignment
 from helpers.classroom.markers import Limits, Marker
+from helpers.classroom.marks import NOT_MARKED, Mark
 from helpers.classroom.schemes import Scheme
 from helpers.course import cli
 from helpers.notebook import editions
@@ -253,15 +257,100 @@ def test_the_autograder_says_when_the_wrong_file_was_handed_in(tmp_path):
     gradescope.main(hand_in(tmp_path, files))
     report = json.loads((tmp_path / "results" / "results.json").read_text())
     assert report["score"] == 0
-    assert "a.ipynb: the file is empty" in report["output"]
+    assert "a.ipynb: the file is empty" in report["tests"][0]["output"]
 
 
-@pytest.mark.parametrize("answers", [0, 1, 5, 20])
-def test_the_autograder_s_limits_lie_inside_the_container_s(answers):
-    limits = gradescope.limits_for(answers, gradescope.ADVISED_MEMORY)
+def test_the_autograder_s_limits_lie_inside_the_container_s():
+    limits = gradescope.limits_for(gradescope.ADVISED_MEMORY)
     assert limits.memory < gradescope.ADVISED_MEMORY == 2e9
-    assert answers * limits.seconds < gradescope.SECONDS
+    assert limits.seconds == Limits().seconds
     assert limits.deadline - time.monotonic() < gradescope.SECONDS < 600
+
+
+def results_of(root, monkeypatch, source, cells, mark):
+    """What Gradescope is given for `cells`, when every check comes to `mark`."""
+    monkeypatch.setattr(Marker, "mark", lambda *_: mark)
+    monkeypatch.setattr(sandbox.Sandbox, "hiding", lambda *secrets: "no sandbox")
+    files = {f"source/assignment/{source.name}": source.read_bytes(), "submission/a.ipynb": cells}
+    gradescope.main(hand_in(root, files))
+    return json.loads((root / "results" / "results.json").read_text())
+
+
+@pytest.mark.parametrize("status", ["wrong", NOT_MARKED])
+def test_nothing_of_a_private_check_shows_before_publishing(tmp_path, monkeypatch, capsys, status):
+    mark = Mark(status, "secret message", "secret detail", "secret note")
+    cells = cells_of(EXAMPLE, places="places = {")
+    report = results_of(tmp_path, monkeypatch, EXAMPLE, cells, mark)
+    assert [test["visibility"] for test in report["tests"]] == ["after_published"] * 2
+    assert "secret detail" in report["tests"][1]["output"]
+    assert "secret" not in report["output"] and "secret note" not in json.dumps(report)
+    assert "places: The answer's cell has a syntax error" in report["output"]
+    assert "interleave: Your answer was found" in report["output"]
+    assert "interleave: secret note" in capsys.readouterr().out
+
+
+def test_student_and_instructor_both_learn_what_was_not_marked(tmp_path, monkeypatch):
+    lesson, unmarked = Assignment.named("1").source, Mark(NOT_MARKED, "No GPU.")
+    one_answer = cells_of(lesson, solved=False, scale="scale = 1")
+    reports = [
+        results_of(tmp_path / "1", monkeypatch, lesson, one_answer, unmarked),
+        results_of(tmp_path / "2", monkeypatch, lesson, one_answer, Mark("wrong", "No.")),
+        results_of(tmp_path / "3", monkeypatch, lesson, b"", unmarked),
+    ]
+    assert "Not marked here: scale." in reports[0]["output"] and "0 of 1" in reports[0]["output"]
+    assert "Not marked" not in reports[1]["output"] and '"visibility"' not in json.dumps(reports)
+    script = shutil.copy(autograder._SCRIPTS / "run_autograder", tmp_path)
+    subprocess.run(["bash", script], env=os.environ | {"ADD2SORT_HOME": str(tmp_path / "absent")})
+    reports += [json.loads((tmp_path / "results" / "results.json").read_text()), None]
+
+    export = {
+        f"submission_{n}": {":submitters": [{":name": f"Student {n}"}], ":results": report}
+        for n, report in enumerate(reports, start=1)
+    }
+    (tmp_path / "export.yml").write_text(yaml.dump(export))
+    page = (paths.ROOT / "docs" / "gradescope.md").read_text()
+    command = [sys.executable, "-c", re.search(r"(?s)<<'END'\n(.*?)END", page)[1], "export.yml"]
+    listed = subprocess.check_output(command, cwd=tmp_path, text=True).splitlines()
+    assert [line.split("\t")[1] for line in listed] == [f"Student {n}" for n in (1, 3, 4, 5)]
+    assert "(scale)" in listed[0]
+
+
+@pytest.fixture
+def listener():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        yield server.getsockname()
+
+
+def test_the_filter_refuses_a_connection_that_works_without_it(listener):
+    command = [sys.executable, "-c", f"import socket; socket.create_connection({listener})"]
+    subprocess.run(command, check=True)
+    filtered, _ = seccomp.without_network(lambda: (command, {}))
+    assert "PermissionError" in subprocess.run(filtered, capture_output=True, text=True).stderr
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can become nobody")
+def test_a_small_container_without_bubblewrap(tmp_path, monkeypatch, listener):
+    trial = [sys.executable, "-c", f"open({__file__!r})"]
+    command, environment = sandbox.as_nobody("interpreter", trial, {})
+    if subprocess.run(command, env=environment).returncode:
+        pytest.skip("the user nobody cannot read this checkout or its Python")
+
+    def refuse(*secrets):
+        raise sandbox.NoSandbox("there is none.")
+
+    monkeypatch.setattr(sandbox.Sandbox, "hiding", refuse)
+    monkeypatch.setattr(gradescope, "limits_for", lambda memory: Limits(memory=1_500_000_000))
+    lesson = Assignment.named("1").source
+    cells = cells_of(
+        lesson,
+        lane_counts=f"import socket\nlane_counts = socket.create_connection({listener})",
+        differences="import time\ndifferences = b'x' * 1_500_000_000, time.sleep(10)",
+    )
+    files = {f"source/assignment/{lesson.name}": lesson.read_bytes(), "submission/a.ipynb": cells}
+    gradescope.main(hand_in(tmp_path, files))
+    tests = json.loads((tmp_path / "results" / "results.json").read_text())["tests"]
+    assert [test.get("score") for test in tests] == [0, 1, 1, None]
+    assert "PermissionError" in tests[0]["output"] and "of memory" in tests[3]["output"]
 
 
 def test_an_answer_for_which_no_time_is_left_is_not_given_zero():

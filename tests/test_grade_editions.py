@@ -90,5 +90,6 @@ def test_a_limit_that_the_compiler_meets_is_not_a_zero(tmp_path, monkeypatch):
     result = prepared(tmp_path, TEN, cells_of(TEN, solved=False, **{CUB: solution(TEN, CUB)}))
     scheduling.mark_all(Assignment.at(TEN), [result], None, Limits(), 1, lambda _: None)
     report = gradescope.report(Assignment.at(TEN), result, "")
-    assert f"{CUB}: marking it needs a GPU" in report["output"]
+    assert f"Not marked here: {CUB}." in report["output"]
+    assert report["tests"][-1]["output"] == "Marking it needs a GPU."
     assert [test.get("score") for test in report["tests"]] == [0, 0, 0, None]

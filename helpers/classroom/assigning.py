@@ -41,6 +41,8 @@ def assign(
     print(f"Set its points to {as_points(worth)}, and its memory to 2 GB or more.")
     if left := [task.name for task in tasks if task.needs_gpu]:
         print(f"Gradescope leaves {', '.join(left)} unmarked: use `add2sort grade` on a GPU.")
+    if assignment.private:
+        print("Students see their marks and feedback there once you publish the grades.")
     options = shlex.join(["--lesson", lesson, *scheme.options()])
     print(f"To mark it here:  add2sort grade HANDED-IN --out marks-{shlex.quote(stem)} {options}")
     return 0

@@ -4,19 +4,28 @@ import json
 import os
 import sys
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import psutil
-from helpers.classroom import autograder, sandbox, scheduling, submissions
+from helpers import units
+from helpers.classroom import autograder, sandbox, scheduling, seccomp, submissions
 from helpers.classroom.assignments import Assignment
 from helpers.classroom.markers import Limits
-from helpers.classroom.marks import RETIRED, Result, explain_retired, printable
+from helpers.classroom.marks import (
+    NOT_MARKED,
+    RETIRED,
+    Result,
+    as_points,
+    explain_retired,
+    not_marked,
+)
 from helpers.files import replace_file
 from helpers.worker.client import Confinement
 
 # Gradescope ends a run after 10 minutes by default, and then gives 0 for everything.
-SECONDS, _SECONDS_TO_START = 570, 70
+SECONDS = 570
 ADVISED_MEMORY = 2_000_000_000
 _SPARE_MEMORY = 200_000_000  # for a burst between two looks
 _MEMORY_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
@@ -36,17 +45,22 @@ def main(root: Path) -> None:
     if len(usable) != 1:
         ask = f"Nothing was marked. Hand in exactly one notebook of {assignment.source.stem}."
         seen = [f"{file}: {fault or 'this is one'}." for file, fault in faults.items()]
-        write({"score": 0, "output": "\n".join([ask, *seen]), "output_format": "text"})
+        test = _test(f"The submission: {NOT_MARKED}", "\n".join([ask, *seen]))
+        write({"score": 0, "output": ask, "output_format": "text", "tests": [test]})
         return
     confinement, isolation = _confinement(root)
     result = scheduling.prepare(assignment, usable[0])
+    limits = limits_for(container_memory())
 
     def save(result: Result) -> None:  # after each exercise, in case the container is ended
+        _excuse_a_small_container(result, limits)
         write(report(assignment, result, isolation))
 
     save(result)
-    limits = limits_for(len(result.answers), container_memory())
     scheduling.mark_all(assignment, [result], confinement, limits, 1, save)
+    for name in result.marks:  # Gradescope shows what is printed to instructors only.
+        if note := result.reported(name).note:
+            print(f"{name}: {note}")
 
 
 def container_memory() -> int:
@@ -56,15 +70,22 @@ def container_memory() -> int:
     return next((size for size in sizes if size <= psutil.virtual_memory().total), ADVISED_MEMORY)
 
 
-def limits_for(answers: int, memory: int) -> Limits:
-    """Limits that are met before those of the container, even if every answer meets its own."""
+def limits_for(memory: int) -> Limits:
+    """Those of `grade`, except where the container's own limits would be met first."""
     usual, process = Limits(), psutil.Process()
     own = process.memory_full_info().uss
     return Limits(
-        seconds=min(usual.seconds, (SECONDS - _SECONDS_TO_START) / max(answers, 1)),
         memory=min(usual.memory, memory - own - _SPARE_MEMORY),
         deadline=time.monotonic() + SECONDS - (time.time() - process.create_time()),
     )
+
+
+def _excuse_a_small_container(result: Result, limits: Limits) -> None:
+    """An answer that was stopped with less memory than `grade` allows may still be right."""
+    stopped = f"used more than {units.size(limits.memory)} of memory"
+    for name, mark in result.marks.items():
+        if mark.note == stopped and limits.memory < Limits().memory:
+            result.marks[name] = not_marked(f"it {stopped}, which is all that there is here")
 
 
 def _confinement(root: Path) -> tuple[Confinement, str]:
@@ -74,41 +95,49 @@ def _confinement(root: Path) -> tuple[Confinement, str]:
         if os.geteuid() != 0:
             raise
     root.chmod(0o700)
-    return sandbox.as_nobody, "as an unprivileged user, with no access to the autograder's files"
+    confinement = partial(seccomp.without_network, sandbox.as_nobody)
+    return confinement, "as an unprivileged user, without the network or the autograder's files"
 
 
 def report(assignment: Assignment, result: Result, isolation: str) -> dict[str, Any]:
+    """Students see the top-level output at once, so it quotes nothing that a check has said."""
     tests, scheme = [], assignment.scheme
     for number, (name, task) in enumerate(assignment.exercises.items(), start=1):
         mark = result.reported(name)
-        test: dict[str, Any] = {
-            "name": f"{task.title} ({name}): {mark.status}",
-            "number": str(number),
-            "output": mark.explanation,
-            "output_format": "text",
-        }
+        test = _test(f"{task.title} ({name}): {mark.status}", mark.explanation)
+        test["number"] = str(number)
         if mark.decided:
             test |= {"score": scheme.earned(name, mark), "max_score": scheme.worth(name)}
+        if assignment.private:  # Even a bare verdict would let a student try every prediction.
+            test["visibility"] = "after_published"
         tests.append(test)
-    scores = [test["score"] for test in tests if "score" in test]
     lines = [f"The answers were run {isolation}."]
+    if assignment.private:
+        lines.append("You will see your marks and feedback when the grades are published.")
+        for name, mark in result.marks.items():  # A mark with no answer came from no check.
+            found = "Your answer was found." if name in result.answers else mark.message
+            lines.append(f"- {name}: {found}")
     if unmarked := [name for name, mark in result.marks.items() if not mark.decided]:
         lines.append(
-            f"This score is incomplete: it covers {len(scores)} of {len(tests)} exercises. "
-            "The others were not marked, which is not a 0. Your instructor decides on them:"
+            f"Not marked here: {', '.join(unmarked)}. That does not mean wrong, but Gradescope "
+            f"counts it as 0 of {as_points(sum(map(scheme.worth, unmarked)))} until your "
+            "instructor marks it by hand. Please tell your instructor."
         )
-        lines += [f"- {name}: {printable(result.marks[name].note)}" for name in unmarked]
-    for name in result.retired:
-        output = explain_retired(result.retired[name])
-        tests.append({"name": f"{name}: {RETIRED}", "output": output, "output_format": "text"})
+    for name, code in result.retired.items():
+        tests.append(_test(f"{name}: {RETIRED}", explain_retired(code)))
     if result.retired:
         lines.append(f"Retired from the lesson, and kept below: {', '.join(result.retired)}.")
     return {
-        "score": round(sum(scores), 2),
+        "score": round(sum(test.get("score", 0) for test in tests), 2),
         "output": "\n".join(lines),
         "output_format": "text",
+        "stdout_visibility": "hidden",
         "tests": tests,
     }
+
+
+def _test(name: str, output: str) -> dict[str, Any]:
+    return {"name": name, "output": output, "output_format": "text"}
 
 
 if __name__ == "__main__":

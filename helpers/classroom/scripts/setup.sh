@@ -6,7 +6,8 @@ umask 022
 source=/autograder/source home=/opt/add2sort
 
 apt-get update
-DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends python3-venv bubblewrap
+DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
+    python3-venv bubblewrap libseccomp2
 python3 -m venv "$home/uv"
 "$home/uv/bin/pip" install uv
 
