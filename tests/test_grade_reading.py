@@ -156,6 +156,14 @@ def test_a_file_that_defeats_the_reader_costs_only_its_own_row(
     assert read(["x = 1"]).names == {"x"}
 
 
+def test_a_search_for_answers_that_gets_out_of_hand_is_not_marked(read, monkeypatch):
+    calls = "def f(t):\n" + "    t = g(1)\n" * 500 + f"[{'f(1), ' * 200}]\n" * 20
+    submission, assignment = read([calls, "scale = 1"]), Assignment.at(LESSON)
+    monkeypatch.setattr(budget, "MAX_CPU_SECONDS", 0)
+    assert scheduling.has_work(assignment, submission)
+    assert "takes more than" in scheduling.prepare(assignment, submission).fault
+
+
 @pytest.mark.parametrize("line", ["!ls", "!echo (", "x = %pwd", "len?", CHECK])
 def test_the_work_of_reading_a_cell_grows_with_its_length(monkeypatch, line):
     work, generate_tokens, parse = [], tokenize.generate_tokens, ast.parse

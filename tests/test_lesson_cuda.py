@@ -45,7 +45,7 @@ def no_compiler(monkeypatch):
 
 
 def test_the_histogram_that_is_timed_is_the_solution():
-    assert NINE["HISTOGRAM_KERNEL"] == COUNT_IN_SHARED
+    assert NINE["HISTOGRAM_KERNEL"] == COUNT_IN_SHARED.partition("// The course's")[0]
 
 
 @pytest.mark.nvcc
@@ -108,9 +108,9 @@ def test_the_cub_exercise_is_compiled_without_a_gpu(old, new, status, said):
 @pytest.mark.parametrize("error", [worker.TimedOut(90), worker.Crashed("killed")])
 def test_a_build_that_does_not_finish_is_not_the_learners_fault(error, monkeypatch):
     def probe(self, test, *args):
-        if args:
+        if test is cuda_answers._errors_of_nvcc:
             raise error
-        return "// some C++"
+        return test("// some C++", *args)
 
     monkeypatch.setattr(Answer, "probe", probe)
     monkeypatch.setattr(cuda_answers, "missing_compiler", str)

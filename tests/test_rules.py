@@ -91,7 +91,7 @@ BY_ADDRESS = (
         ),
         (RIGHT, f"out = torch.empty(2 * len(a), device='cpu'); {LAUNCH}", "`out` is on the CPU"),
         (RIGHT, f"out = torch.empty(2 * len(a)); {LAUNCH}", "`out` is on the CPU"),
-        (f"{RIGHT}\nn.to(tl.int64)", LAUNCH, "no attribute 'to'"),  # only for n = 1
+        (f"{RIGHT}\nn.to(tl.int64)", LAUNCH, "A constant has no `.to`"),  # only for n = 1
         (
             RIGHT.replace("(b + i, i < n)", "(b + i, i < n) + tl.load(a + i, i < 0)"),
             LAUNCH,

@@ -22,6 +22,10 @@ MOST_KEYS = 10**9  # at 2**30, a step over a whole grid of tiles overflows
 both_sorts = pytest.mark.parametrize("tuned", [False, True], ids=["plain", "tuned"])
 
 
+def words(text):
+    return re.sub(r"// The course's answer.*", "", text).split()
+
+
 def sorter(tuned, chosen=None, told=None):
     version, host = (tuned_sort.TUNED, tuned_sort) if tuned else (tuned_sort.PLAIN, sort_parts)
     chosen = chosen or version["settings"]
@@ -32,7 +36,7 @@ def sorter(tuned, chosen=None, told=None):
 @pytest.mark.parametrize("name", [name for name in PARTS if not hasattr(team, name)])
 def test_each_part_is_the_lessons(name):
     [text] = re.findall(rf'^{name} = r"""(.*?)"""', CODE, re.S | re.M)
-    assert text.split() == PARTS[name].split()
+    assert words(text) == words(PARTS[name])
 
 
 @pytest.mark.parametrize("function", [sort_parts.plan, sort_parts.sample_sort])
@@ -50,8 +54,8 @@ def test_lesson_16_ends_with_the_tuned_sort_in_about_300_lines():
         if isinstance(node.value, ast.Constant | ast.BinOp | ast.Attribute):
             exec(ast.unparse(node), names)
     source = tuned_sort.source(tuned_sort.TUNED)
-    assert tuned_sort.source(names["final"]).split() == source.split()
-    assert len([line for line in source.splitlines() if line]) <= 300
+    assert words(tuned_sort.source(names["final"])) == words(source)
+    assert len([line for line in source.splitlines() if words(line)]) <= 300
 
 
 @both_sorts

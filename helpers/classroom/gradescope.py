@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import psutil
-from helpers import units
 from helpers.classroom import autograder, sandbox, scheduling, seccomp, submissions
 from helpers.classroom.assignments import Assignment
 from helpers.classroom.markers import Limits
@@ -19,7 +18,6 @@ from helpers.classroom.marks import (
     Result,
     as_points,
     explain_retired,
-    not_marked,
 )
 from helpers.files import replace_file
 from helpers.worker.client import Confinement
@@ -53,7 +51,6 @@ def main(root: Path) -> None:
     limits = limits_for(container_memory())
 
     def save(result: Result) -> None:  # after each exercise, in case the container is ended
-        _excuse_a_small_container(result, limits)
         write(report(assignment, result, isolation))
 
     save(result)
@@ -71,21 +68,13 @@ def container_memory() -> int:
 
 
 def limits_for(memory: int) -> Limits:
-    """Those of `grade`, except where the container's own limits would be met first."""
-    usual, process = Limits(), psutil.Process()
+    """Those of `grade`, and two that are met just before the container's own."""
+    process = psutil.Process()
     own = process.memory_full_info().uss
     return Limits(
-        memory=min(usual.memory, memory - own - _SPARE_MEMORY),
+        container_memory=memory - own - _SPARE_MEMORY,
         deadline=time.monotonic() + SECONDS - (time.time() - process.create_time()),
     )
-
-
-def _excuse_a_small_container(result: Result, limits: Limits) -> None:
-    """An answer that was stopped with less memory than `grade` allows may still be right."""
-    stopped = f"used more than {units.size(limits.memory)} of memory"
-    for name, mark in result.marks.items():
-        if mark.note == stopped and limits.memory < Limits().memory:
-            result.marks[name] = not_marked(f"it {stopped}, which is all that there is here")
 
 
 def _confinement(root: Path) -> tuple[Confinement, str]:

@@ -26,15 +26,17 @@ class Limits:
     seconds: float = 180  # for one whole check, on a `processes.Stopwatch`
     memory: int = 4_000_000_000  # bytes, for a marker and its workers together
     threads: int = 128  # likewise, and a process has at least one
+    # What a small container allows. These are not the student's fault, so they give no mark.
     deadline: float = math.inf  # for the whole run, on the clock of `time.monotonic`
+    container_memory: float = math.inf
 
 
 class Interrupted(Exception):
     """The run was cancelled, so there is no verdict."""
 
 
-class _PastDeadline(Exception):
-    pass
+class _NoRoom(Exception):
+    """Says which limit of the container was met."""
 
 
 class _OverLimit(Exception):
@@ -63,8 +65,8 @@ class Marker:
     def mark(self, name: str, answer: Written) -> Mark:
         try:
             return self._mark(name, answer)
-        except _PastDeadline:
-            return not_marked("the time for the whole submission was used up")
+        except _NoRoom as reason:
+            return not_marked(str(reason))
 
     def _mark(self, name: str, answer: Written) -> Mark:
         for _ in range(2):  # The student's previous answer may have left the worker unusable.
@@ -88,7 +90,7 @@ class Marker:
         try:
             if self._running:
                 self._ask(("forget",), _START_SECONDS)
-        except (_OverLimit, _Died, _PastDeadline):
+        except (_OverLimit, _Died, _NoRoom):
             pass
 
     def stop(self) -> None:
@@ -136,11 +138,13 @@ class Marker:
         if self.cancelled.is_set():
             raise Interrupted
         if time.monotonic() > self.limits.deadline:
-            raise _PastDeadline
+            raise _NoRoom("the time for the whole submission was used up")
         memory, threads = processes.usage(pid)
         if threads > self.limits.threads:
             raise _OverLimit(f"started more than {self.limits.threads} processes and threads")
         if memory > self.limits.memory:
             raise _OverLimit(f"used more than {units.size(self.limits.memory)} of memory")
+        if memory > self.limits.container_memory:
+            raise _NoRoom("it needs more memory than there is here")
         if seconds_left < 0:
             raise _OverLimit("ran out of time")

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from helpers import device
-from helpers.classroom import assignments
+from helpers.classroom import assignments, budget
 from helpers.classroom.assignments import Assignment
 from helpers.classroom.markers import Interrupted, Limits, Marker
 from helpers.classroom.marks import UNREACHED, Mark, Result, not_marked
@@ -39,6 +39,14 @@ def fault_of(assignment: Assignment, submission: Submission) -> str:
 
 def prepare(assignment: Assignment, submission: Submission) -> Result:
     """The marks that take no running, and the answers that do."""
+    try:
+        with budget.limited():
+            return _prepare(assignment, submission)
+    except budget.OverBudget as error:
+        return _prepare(assignment, replace(submission, fault=str(error)))
+
+
+def _prepare(assignment: Assignment, submission: Submission) -> Result:
     fault = fault_of(assignment, submission)
     result = Result(submission.file, {}, fault)
     edition = None if fault else edition_of(assignment.source, submission.names)
@@ -66,7 +74,9 @@ def prepare(assignment: Assignment, submission: Submission) -> Result:
 
 def has_work(assignment: Assignment, submission: Submission) -> bool:
     answers = (_answer_or_mark(assignment, submission, name) for name in assignment.exercises)
-    return any(isinstance(one, Written) or one.status != "not attempted" for one in answers)
+    with contextlib.suppress(budget.OverBudget), budget.limited():
+        return any(isinstance(one, Written) or one.status != "not attempted" for one in answers)
+    return True
 
 
 def _doubts(
