@@ -1,6 +1,7 @@
 """Recording and replaying what needs a GPU, and noticing when its code has been edited."""
 
 import json
+import re
 import shutil
 
 import helpers
@@ -9,7 +10,7 @@ import pytest
 import torch
 from helpers import inputs, paths
 from helpers.bench import records
-from helpers.notebook import fingerprints, history
+from helpers.notebook import fingerprints, history, kernel_files
 from helpers.notebook.statements import statements_in
 from helpers.poison import bits
 from helpers.verify import Report
@@ -28,7 +29,8 @@ def fingerprint(*cells):
 
 
 def differing(before, after):
-    return {name for name in before if before[name] != after.get(name, before[name])}
+    names = (before.keys() & after.keys()) - {fingerprints.FILES}
+    return {name for name in names if before[name] != after[name]}
 
 
 @pytest.mark.parametrize(
@@ -40,6 +42,7 @@ def differing(before, after):
         ("\n".join(CELLS), set()),
         ("%%time\n" + CELLS[2], set()),
         ("import math, os; print(SIZES); contest()", set()),
+        ("SIZES.count(1)", set()),
         ("SIZE = 9", {"SIZE"}),
         ("SIZE = 8.0", {"SIZE"}),
         ("%%time\nSIZE = 9", {"SIZE"}),
@@ -61,7 +64,7 @@ def test_a_fingerprint_is_the_same_on_every_version_of_python():
         "SIZE": "a79b339028bf",
         "SIZES": "93a72ae7c1c9",
         "contest": "218e7ac6b5e2",
-        "cub_sort": "cec8bb03c5b0",
+        "cub_sort": "b858871ac16b",
         "math": "58a6d6801ae7",
         "work": "baf4e0e3d56c",
     }
@@ -69,8 +72,8 @@ def test_a_fingerprint_is_the_same_on_every_version_of_python():
 
 @pytest.fixture
 def kernels(tmp_path, monkeypatch):
-    copy = shutil.copytree(fingerprints.KERNELS, tmp_path / "kernels")
-    monkeypatch.setattr(fingerprints, "KERNELS", copy)
+    copy = shutil.copytree(kernel_files.KERNELS, tmp_path / "kernels")
+    monkeypatch.setattr(kernel_files, "KERNELS", copy)
     return copy
 
 
@@ -78,6 +81,7 @@ USERS = {
     "add": "import helpers\ndef contest(): helpers.kernels.add(helpers.fit(1))",
     "cub": "from helpers import kernels as k\ndef contest(): k.cub_sort()",
     "fast": "def contest():\n    from helpers.kernels.fast import plan",
+    "parts": "from helpers.kernels.sort_parts import PARTS\ndef contest(): PARTS",
     "none": "import helpers\nfrom helpers.kernels import add\ndef contest(): helpers.fit(1)",
 }
 
@@ -91,6 +95,9 @@ USERS = {
         ("csrc/nan_last.cuh", "int x;", {"cub", "fast"}),
         ("csrc/nan_last.cuh", "  // a comment\n/* and another */", set()),
         ("csrc/fast_sort/finish.cuh", "int x;", {"fast"}),
+        ("csrc/fast_sort/keys.cuh", "int x;", {"fast"}),
+        ("csrc/sample_sort/keys.cuh", "int x;", {"parts"}),
+        ("cuda_build_child.py", "X = 1", {"cub", "fast"}),
         ("radix_pass.py", "X = 1", set()),
     ],
 )
@@ -98,6 +105,42 @@ def test_a_changed_kernel_dates_the_experiments_that_reach_it(kernels, file, add
     before = {name: fingerprint(cell) for name, cell in USERS.items()}
     (kernels / file).write_text(f"{(kernels / file).read_text()}\n{addition}\n")
     assert {name for name, cell in USERS.items() if fingerprint(cell) != before[name]} == stale
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "mention", "new_mention"),
+    [
+        ("contract.py", "agreed.py", r"\bcontract\b(?=[.,\n])", "agreed"),
+        ("vector_add.py", "a/b.py", "vector_add", "a.b"),
+        ("sort_parts.py", "pieces.py", "sort_parts", "pieces"),
+        ("cuda_build_child.py", "child.py", "cuda_build_child", "child"),
+        ("csrc/nan_last.cuh", "csrc/a/b.h", "nan_last.cuh", "a/b.h"),
+        ("csrc/cub_sort.cpp", "csrc/a/b.cpp", "cub_sort.cpp", "a/b.cpp"),
+        ("csrc/team", "csrc/block", '/ "team"', '/ "block"'),
+        ("csrc/sample_sort/keys.cuh", "csrc/sample_sort/a/b.h", '/ "keys.cuh"', '/ "a" / "b.h"'),
+    ],
+)
+def test_a_moved_kernel_dates_no_experiment(kernels, old, new, mention, new_mention):
+    cell = "\n".join(USERS.values()).replace("contest", "_{}").format(*range(len(USERS)))
+    cell += "\ndef contest(): _0(), _1(), _2(), _3()"
+    before = fingerprint(cell)
+    (kernels / new).parent.mkdir(exist_ok=True)
+    (kernels / old).rename(kernels / new)
+    for file in [*kernels.rglob("*.py"), *kernels.rglob("*.cu*")]:
+        file.write_text(re.sub(mention, new_mention, file.read_text()))
+    assert fingerprint(cell := re.sub(mention, new_mention, cell)) == before
+
+    moved = kernels / new if "." in new else kernels / new / "warp_scan.cuh"
+    moved.write_text(f"{moved.read_text()}\nX = 1\n")
+    assert fingerprint(cell) != before
+
+
+def test_two_kernel_files_that_swap_places_date_an_experiment(kernels):
+    before = fingerprint(USERS["parts"])
+    one, other = (kernels / "csrc" / "sample_sort" / name for name in ("pick.cuh", "count.cuh"))
+    texts = one.read_text(), other.read_text()
+    one.write_text(texts[1]), other.write_text(texts[0])
+    assert fingerprint(USERS["parts"]) != before
 
 
 def round_trip(value):

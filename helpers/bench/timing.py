@@ -21,6 +21,7 @@ WARM_UP_SECONDS = 0.01
 SAMPLING_SECONDS = 0.05  # for each clock, within the bounds on repeats below
 FEWEST_REPEATS, MOST_REPEATS = 10, 100
 CYCLES_PER_SECOND = 3e9  # no GPU is faster, so a stall lasts at least as long as was asked
+OTHER_CODE = ", not from your code"  # ends the origin of a replay, if the learner's code differs
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ import torch
 from helpers import draw, inputs, paths, units
 from helpers.bench.sweep_results import Sweep, ratio_text
 from helpers.bench.timelines import Timeline
+from helpers.bench.timing import OTHER_CODE
 from helpers.cuda_cpp import Kernels, cuda
 from helpers.draw import OFF, Row
 from helpers.kernels import tuned_sort
@@ -60,27 +61,38 @@ class Worklog:
             t.seconds(_OURS, n) for e in self.entries.values() for t, _ in e.results.values()
         )
         axes[0].set_xlim(0, 1.17e3 * max(longest, times.seconds(_PEER, n)))
-        labels = [name + " (dropped)" * (not self.entries[name].kept) for name in changes]
-        axes[0].set_yticks(range(len(changes)), labels, fontsize=9.5)
+        axes[0].set_yticks(range(len(changes)), list(map(self._label, changes)), fontsize=9.5)
         axes[0].set_ylim(len(changes) - 0.4, -0.6)
         keys = [*(Patch(color=c) for c in _COLOURS.values()), *axes[0].lines[-2:]]
         names = [*_COLOURS, "CUB", "copy limit"]
         fig.legend(keys, names, loc="outside right center", frameon=False, fontsize=9)
-        style.headline(fig, "The worklog, with each version's speed-up over CUB", times.origin)
+        style.headline(fig, "The worklog, with each version's speed-up over CUB", _card(times))
         said = ", ".join(f"{_speedup(t)} on {kind} keys" for kind, (t, _) in results.items())
-        return Picture(fig, f'Time of each version, by kernel. With "{change}": {said}.')
+        return Picture(
+            fig, f'Time of each version, by kernel. With "{self._label(change)}": {said}.'
+        )
 
     def table(self) -> Table:
         rows = []
-        for change, (results, kept) in self.entries.items():
-            row = [change + " (dropped)" * (not kept)]
+        for change, (results, _) in self.entries.items():
+            row = [self._label(change)]
             for times, _ in results.values():
                 (n,) = times.sizes
                 row += [times.at(n)[_OURS].device.text, _speedup(times)]
             rows.append(row)
         header = ["change", *(text for kind in results for text in (kind, "over CUB"))]
-        note = f"{units.count(n)} keys: median device time, cold L2, {times.origin}."
+        note = f"{units.count(n)} keys: median device time, cold L2, {_card(times)}."
         return Table(header, rows, f"{note} Each ratio is against CUB in the same sweep.")
+
+    def _label(self, change: str) -> str:
+        results, kept = self.entries[change]
+        other_code = any(times.origin.endswith(OTHER_CODE) for times, _ in results.values())
+        return change + " (dropped)" * (not kept) + " (not your code)" * other_code
+
+
+def _card(times: Sweep) -> str:
+    """Where the log was measured. Whose code it was differs from row to row."""
+    return times.origin.removesuffix(OTHER_CODE)
 
 
 def _bar(ax: Any, row: int, times: Sweep, profile: Timeline, kept: bool) -> None:

@@ -14,12 +14,15 @@ class TooTangled(ValueError):
     """The search got out of hand, as only a generated notebook would make it."""
 
 
-def with_mutations(statements: Sequence[Statement], name: str) -> list[Statement]:
+def with_mutations(
+    statements: Sequence[Statement], name: str | None, cautious: bool = True
+) -> list[Statement]:
     """The statements, each now also naming what it changes in place or through a function.
 
     A statement that calls `name` is only trying it out, so what it leaves in a cache is left out.
+    `cautious` is as for `Mutations`.
     """
-    mutations, found = Mutations([statement.node for statement in statements]), []
+    mutations, found = Mutations([statement.node for statement in statements], cautious), []
     for statement in statements:
         effects = mutations.effects_of(statement.node)
         if name not in effects.calls:

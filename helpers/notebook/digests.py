@@ -1,8 +1,11 @@
-"""Digests of Python code. Layout, comments, docstrings and Python's version make no difference."""
+"""Digests of code. Layout, comments, docstrings and Python's version make no difference."""
 
 import ast
 import hashlib
 import itertools
+import re
+
+_CPP_TOKEN = re.compile(r'//[^\n]*|/\*.*?\*/|("(?:\\.|[^"\\\n])*"|\w+|\+\+|--|&&|\S)', re.DOTALL)
 
 
 def digest_of(text: str) -> str:
@@ -12,6 +15,11 @@ def digest_of(text: str) -> str:
 def code_digest(node: ast.AST) -> str:
     """Equal for two syntax trees that do the same."""
     return digest_of(repr(_canonical(node)))
+
+
+def cpp_digest(text: str) -> str:
+    """Equal for two texts of C++ that differ only in comments and spacing."""
+    return digest_of(" ".join(filter(None, _CPP_TOKEN.findall(text))))
 
 
 def _canonical(node: object) -> object:

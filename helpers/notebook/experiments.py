@@ -20,15 +20,18 @@ from helpers import device, paths
 from helpers.bench import records, timing
 from helpers.files import replace_file
 from helpers.notebook import history
-from helpers.notebook.fingerprints import fingerprint
+from helpers.notebook.fingerprints import FILES, fingerprint
+from helpers.notebook.kernel_files import KernelFiles
 from helpers.notebook.statements import statements_in
-from helpers.show.display import Notice
+from helpers.notebook.taint import NOT_YOURS, Taint
+from helpers.notebook.values import value_digests
+from helpers.show.display import Notice, quoted
 from helpers.verify import Report
 from IPython.display import display
 
 RECORD_INTO = "ADD2SORT_RECORD_INTO"  # `add2sort build --execute` sets this to a folder
-_NOT_YOURS = ", not from your code"
 _UNVERIFIED = Report(False, "The recording is of other code than yours.", needs_gpu=True)
+_TAINT = Taint()
 
 
 class Need(NamedTuple):
@@ -61,11 +64,12 @@ class experiment:
         return functools.partial(cls, need=Need(capability, to))
 
     def __call__(self) -> Any:
+        _TAINT.note(self.name, disowned=False)
         if not device.HAS_GPU:
             return self._replay("needs a GPU")
         if lack := self._lack():
             recording = self._recording()
-            if recording and not _changes(self._code(), recording["code"]):
+            if recording and not _changes(self._inputs(), recording):
                 return self._replay(lack)
             display(Notice("info", "This may not show what the text says.", f"It {lack}."))
         return self._run()
@@ -83,12 +87,18 @@ class experiment:
         path = next(paths.EXPERIMENTS.glob(f"*/{self.name}.json"), None)
         return json.loads(path.read_bytes()) if path else None
 
-    def _code(self) -> dict[str, str]:
+    def _inputs(self) -> dict[str, dict[str, str]]:
+        """Digests of all that the result depends on."""
         file = "".join(linecache.getlines(self.fn.__code__.co_filename))
-        return fingerprint(history.statements_run() or statements_in([file]), self.name)
+        statements = history.statements_run() or statements_in([file])
+        return {
+            "code": fingerprint(statements, self.name),
+            "values": value_digests(self.fn, statements),
+        }
 
     def _run(self) -> Any:
         self.origin = timing.origin()
+        inputs = self._inputs() if RECORD_INTO in os.environ else {}  # before it can change them
         with contextlib.redirect_stdout(_Echo(sys.stdout)) as printed:
             result = _map(_on_cpu, self.fn())
         torch.cuda.synchronize()
@@ -97,7 +107,7 @@ class experiment:
                 "card": device.card_name(),
                 "torch": device.MACHINE.torch,
                 "triton": device.MACHINE.triton,
-                "code": self._code(),
+                **inputs,
                 "printed": printed.getvalue(),
                 "result": records.encode(result),
             }
@@ -113,10 +123,11 @@ class experiment:
             )
         self.origin = f"recorded on {recording['card']}"
         result, printed = records.decode(recording["result"]), recording["printed"]
-        if changes := _changes(self._code(), recording["code"]):
+        if changes := _changes(self._inputs(), recording):
             text = f"{changes} What follows is the course's own version, {self.origin}."
-            self.origin += _NOT_YOURS
-            display(Notice("bad", "This is not your code's result.", text, _no_verdicts(printed)))
+            self.origin += timing.OTHER_CODE
+            display(Notice("bad", NOT_YOURS, text, _no_verdicts(printed)))
+            _TAINT.note(self.name, disowned=True)
             return _map(_disowned, result)
         text = f"`{self.name}` {why}, so it did not run here."
         display(Notice("info", f"Recorded on {recording['card']}.", text))
@@ -124,24 +135,24 @@ class experiment:
         return result
 
 
-def _changes(now: Mapping[str, str], then: Mapping[str, str]) -> str:
-    """In words, how the code with the fingerprint `now` differs from what was recorded."""
-    differing = [key for key in then if key in now and now[key] != then[key]]
+def _changes(inputs: Mapping[str, Any], recording: Mapping[str, Any]) -> str:
+    """In words, the first way in which an experiment's `inputs` differ from those recorded."""
+    now, then = dict(inputs["code"]), dict(recording["code"])
+    files_now, files_then = ({*code.pop(FILES, "").split()} for code in (now, then))
+    edited = [key for key in then if key in now and now[key] != then[key]]
     # Any other new name comes with an edit of the code that uses it.
-    differing += [key for key in now if key not in then and (key in vars(builtins) or "*" in key)]
-    files = [key for key in differing if "/" in key]
-    edited = [key for key in differing if key not in files]
-    unrun = [key for key in then if key not in now and "/" not in key and not edited]
-    sentences = {
-        "You have edited {}, and running that needs a GPU.": edited,
-        "Since the recording was made, {} changed, and running that needs a GPU.": files,
-        "It uses {}, from cells not yet run.": unrun,
-    }
-    return " ".join(
-        sentence.format(", ".join(f"`{key}`" for key in keys))
-        for sentence, keys in sentences.items()
-        if keys
-    )
+    edited += [key for key in now if key not in then and (key in vars(builtins) or "*" in key)]
+    if edited:
+        return f"You have edited {quoted(edited)}, and running that needs a GPU."
+    if unrun := [key for key in then if key not in now]:
+        return f"It uses {quoted(unrun)}, from cells not yet run."
+    if files_now != files_then:
+        files = quoted(KernelFiles().with_digests(files_now - files_then) or [FILES])
+        return f"Since the recording was made, {files} changed, and running that needs a GPU."
+    values = recording.get("values", {})
+    if differing := [key for key in values if inputs["values"].get(key) != values[key]]:
+        return f"Your own code or data is in {quoted(differing)}, and running that needs a GPU."
+    return ""
 
 
 def _no_verdicts(printed: str) -> str:
@@ -157,7 +168,7 @@ def _disowned(value: Any) -> Any:
         return value
     fields = {f.name: _map(_disowned, getattr(value, f.name)) for f in dataclasses.fields(value)}
     if "origin" in fields:
-        fields["origin"] += _NOT_YOURS
+        fields["origin"] += timing.OTHER_CODE
     return dataclasses.replace(value, **fields)
 
 

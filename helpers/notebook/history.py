@@ -2,7 +2,7 @@
 
 import sys
 import traceback
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from types import FrameType
 from typing import Any
 
@@ -16,21 +16,32 @@ def shell() -> Any:
     return sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
 
 
+def after_each_cell(callback: Callable[[Any], None]) -> None:
+    """From now on, call `callback` once with the result of each cell."""
+    if shell() and callback not in shell().events.callbacks["post_run_cell"]:
+        shell().events.register("post_run_cell", callback)
+
+
 def watch_for_failures() -> None:
     """From now on, note where cells fail. IPython's history has their whole text all the same."""
-    if shell() and _note_failure not in shell().events.callbacks["post_run_cell"]:
-        shell().events.register("post_run_cell", _note_failure)
+    after_each_cell(_note_failure)
+
+
+def cells_run() -> list[list[Statement]]:
+    """For each cell that has started, its statements up to the one that failed, if one did."""
+    cells = []
+    for place, cell in enumerate(shell().history_manager.input_hist_raw):
+        failed_at = _failed_at.get((place, cell), sys.maxsize)
+        cells.append([s for s in statements_in([cell]) if s.line + s.text.count("\n") < failed_at])
+    return cells
 
 
 def statements_run() -> list[Statement]:
     """The statements that have run to their end, in that order, and then the one now running."""
     if not shell():
         return []
-    *earlier, running = shell().history_manager.input_hist_raw
-    found: list[Statement] = []
-    for place, cell in enumerate(earlier):
-        failed_at = _failed_at.get((place, cell), sys.maxsize)
-        found += [s for s in statements_in([cell]) if s.line + s.text.count("\n") < failed_at]
+    found = [statement for cell in cells_run()[:-1] for statement in cell]
+    running = shell().history_manager.input_hist_raw[-1]
     reached = _line_reached(running, reversed(list(traceback.walk_stack(sys._getframe()))))
     return found + [s for s in statements_in([running]) if s.line <= (reached or sys.maxsize)]
 

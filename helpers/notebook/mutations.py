@@ -57,9 +57,14 @@ class Effects:
 
 
 class Mutations:
-    """Ask it for the effects of each of the `statements`, in their order."""
+    """Ask it for the effects of each of the `statements`, in their order.
 
-    def __init__(self, statements: Sequence[ast.stmt]) -> None:
+    A call whose result is unused may change the object that it is called on, as `keys.sort()` does,
+    or only show something, as `lesson.summary()` does. `cautious` takes it for a change.
+    """
+
+    def __init__(self, statements: Sequence[ast.stmt], cautious: bool = True) -> None:
+        self.cautious = cautious
         self.globals: dict[str, _Objects] = {}
         for statement in reversed(statements):  # A cell may have been moved below its first use.
             if isinstance(statement, ast.Import | ast.ImportFrom | ast.FunctionDef | ast.ClassDef):
@@ -195,15 +200,16 @@ class Mutations:
                 self._follow(one, "", [], {"": handed})
         name = library.rpartition(".")[2] or method
         in_place = bool(_IN_PLACE.fullmatch(name))
+        changes_callee = in_place or (result_unused and self.cautious)
         if isinstance(node.func, ast.Attribute) and not library:
-            if in_place or result_unused:
+            if changes_callee:
                 self.changed |= callee
             if in_place:
                 self._put_inside(node.func.value, handed, names)
             return _new() if method in ("copy", "clone", "item", "tolist") else _new() | callee
         if in_place or (result_unused and not _ONLY_SHOWS.fullmatch(library)):
             if not _CHANGES_FIRST_ARGUMENT.match(library):
-                self.changed |= handed | callee
+                self.changed |= handed | callee if changes_callee else handed
             elif arguments:
                 self.changed |= arguments[0]
         if _GIVES_A_CONSTANT.fullmatch(name):

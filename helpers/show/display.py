@@ -93,6 +93,11 @@ def _inline(text: str) -> str:
     return re.sub(r"`([^`]+)`", r"<code>\1</code>", html.escape(text)).replace("\n", "<br>")
 
 
+def quoted(names: Iterable[str]) -> str:
+    """A list of names, as code in the text of a `Notice`."""
+    return ", ".join(f"`{name}`" for name in names)
+
+
 def printable(text: str, keep: str = "") -> str:
     """`text` with a \ufffd for each character that a terminal would obey, or a file not hold."""
     unsafe = "[\x00-\x1f\x7f-\x9f\ud800-\udfff]"

@@ -45,6 +45,10 @@ copy of lesson 15's sort. (To start from your own, paste your answers in: `PLAIN
 Every version is measured in the same way. A sweep verifies it, and times it beside CUB. A timeline
 then says which kernels took that time. We do so on two kinds of keys, since a change that suits one
 input may harm another. (Section 3 explains why there are two host functions.)
+
+Without a GPU, the times are recorded from our answers. Once a version holds a different answer of yours,
+a notice says so, and the worklog marks its row "not your code". That is no verdict on your answer, and
+the tables of counts do come from your code.
 """
 
 
