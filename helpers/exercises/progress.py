@@ -13,7 +13,7 @@ from helpers.notebook.dependencies import changed_by_calling
 from helpers.notebook.outlines import outline
 from helpers.notebook.statements import statements_in
 from helpers.notebook.written import Written, prepare_worker
-from helpers.show.display import Table
+from helpers.show.display import Table, quoted
 
 _SIGNS = {"passed": "✓", "wrong": "✗"}
 
@@ -69,22 +69,25 @@ class Lesson:
             return verdict
         remark = (
             f"This is about your code as the cells define it, run afresh. In that run, "
-            f"{', '.join(f'`{name}`' for name in differing)} came out different from what the "
+            f"{quoted(differing)} came out different from what the "
             "notebook now holds. Define it with plain statements, in a cell above the check."
         )
         return replace(verdict, message=f"{verdict.message}\n{remark}")
 
     def summary(self) -> Table:
-        """The latest verdict on each exercise."""
+        """The latest verdict on each exercise, or else what the contents page has from earlier."""
+        earlier = contents.recorded(self._folder, self.source)
+        statuses = earlier | {name: verdict.status for name, verdict in self.verdicts.items()}
         rows, optional = [], contents.optional_exercises(self.source)
         for number, task in enumerate(self.exercises.values(), start=1):
-            status = (
-                self.verdicts[task.name].status if task.name in self.verdicts else "not checked"
+            status = statuses.get(task.name, "not checked")
+            shown = f"{_SIGNS.get(status, '○')} {'not yet' if status == 'wrong' else status}"
+            if earlier.get(task.name) == "passed" and task.name not in self.passed:
+                shown += " earlier" if status == "passed" else " (passed earlier)"
+            rows.append(
+                [f"{number}. {task.title}" + " (optional)" * (task.name in optional), shown]
             )
-            shown = "not yet" if status == "wrong" else status
-            title = f"{number}. {task.title}" + " (optional)" * (task.name in optional)
-            rows.append([title, f"{_SIGNS.get(status, '○')} {shown}"])
-        passed = self.passed.keys()
+        passed = {name for name, status in statuses.items() if status == "passed"}
         left = self.exercises.keys() - passed
         core = " That completes the core path." * bool(left and left <= {*optional})
         return Table(["exercise", "verdict"], rows, f"{len(passed)} of {len(rows)} passed.{core}")
