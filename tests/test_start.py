@@ -1,5 +1,7 @@
+import errno
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from helpers import paths
@@ -24,10 +26,12 @@ def test_solutions_come_only_on_request(tmp_path):
     assert len(list(mine.glob("solutions/*.ipynb"))) == len(lesson_sources())
 
 
-def test_a_second_run_keeps_work_and_reports_nothing_newer(mine):
+def test_a_second_run_keeps_work_and_reports_nothing_newer(mine, capsys):
     for name in (FIRST, "reference/docs/glossary.md", contents.PAGE):
         (mine / name).write_text("my own")
-    assert len(folders.copy_lessons(mine)) == 1
+    capsys.readouterr()
+    folders.copy_lessons(mine)
+    assert capsys.readouterr().out == f"Your lessons are in {mine} (0 newly copied).\n"
     for name in (FIRST, "reference/docs/glossary.md", contents.PAGE):
         assert (mine / name).read_text() == "my own"
 
@@ -40,6 +44,27 @@ def test_work_is_kept_even_if_the_ledger_is_lost(tmp_path, ledger):
     for _ in range(2):
         folders.copy_lessons(tmp_path)
     assert (tmp_path / FIRST).read_text() == "my answers"
+
+
+def test_an_empty_lesson_is_copied_again_unless_jupyter_has_a_backup_of_it(mine):
+    (mine / FIRST).write_text("")
+    (backup := mine / f".~{FIRST}").write_text("my answers")
+    folders.copy_lessons(mine)
+    assert (mine / FIRST).read_text() == ""
+    backup.unlink()
+    folders.copy_lessons(mine)
+    assert (mine / FIRST).read_bytes() == (paths.NOTEBOOKS / FIRST).read_bytes()
+
+
+def test_a_full_disk_matters_only_if_there_is_something_to_write(mine, monkeypatch, capsys):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Path, "write_bytes", full)
+    assert cli.main(["start", str(mine), "--no-launch"]) == 0
+    (mine / FIRST).unlink()
+    assert cli.main(["start", str(mine), "--no-launch"]) == 2
+    assert f"No space left on device: '{mine / FIRST}'" in capsys.readouterr().err
 
 
 def test_the_generated_notebooks_are_no_place_to_work(capsys):

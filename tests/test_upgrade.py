@@ -1,9 +1,14 @@
 """After an upgrade, `add2sort start` carries a learner's work into the new edition."""
 
+import contextlib
+import errno
 import hashlib
+import io
 import json
 import os
 import random
+import re
+import shlex
 import shutil
 import uuid
 from pathlib import Path
@@ -12,8 +17,9 @@ import nbformat
 import pytest
 from helpers import paths
 from helpers.checks import hints_of
+from helpers.course import cli
 from helpers.course.folders import copy_lessons
-from helpers.notebook import contents, editions
+from helpers.notebook import contents, editions, executing
 from helpers.notebook.answers import find_answer
 from helpers.notebook.carrying import Carried
 from helpers.notebook.matching import statements_of_cells
@@ -22,6 +28,7 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_output
 
 RELEASED = Path(__file__).with_name("notebooks_of_0.1.0")  # as that version handed them out
 ONE, NINE = "01_vector_add.ipynb", "09_cuda_cpp.ipynb"
+PICTURE = {"sketch.png": {"image/png": "iVBORw0KGgo="}}
 BLANK, ANSWER = "    ...  # your code here", "    tl.store(out_ptr, factor + 41)"
 
 
@@ -75,9 +82,15 @@ def answered(path):
     return notebook
 
 
+def start(mine):
+    with contextlib.redirect_stdout(io.StringIO()) as told:
+        copy_lessons(mine)
+    return told.getvalue()
+
+
 def upgraded(mine, notebook, name=ONE):
     save(notebook, mine / name)
-    told = "\n".join(copy_lessons(mine))
+    told = start(mine)
     nbformat.validate(result := read(mine / name))
     return result, told
 
@@ -110,14 +123,14 @@ def test_answers_and_own_cells_are_carried_and_the_old_file_is_kept(mine):
     old.cells[place(old, "My note")].id = "0123abcd"  # VS Code's ids look like the course's
     new, told = upgraded(mine, old)
     assert (mine / "earlier" / ONE).read_text() == json.dumps(old)
-    assert "Carried 2 answers and 2 other cells" in told and f"not changed them: {NINE}" in told
+    assert "Carried 2 answers and 2 other cells" in told and f"{NINE}: updated" in told
     assert ANSWER in answer(new) and place(new, "half = (written")
     assert place(new, "My note") - 1 == place(new, "print(a + b)") == place(new, "one_by_one") + 1
     assert {cell.id for cell in read(paths.NOTEBOOKS / ONE).cells} < {c.id for c in new.cells}
     assert len(new.cells) == len(read(paths.NOTEBOOKS / ONE).cells) + 3 + told.count("has changed:")
 
     before = (mine / ONE).read_bytes()
-    assert len(copy_lessons(mine)) == 1 and (mine / ONE).read_bytes() == before
+    assert start(mine).count("\n") == 1 and (mine / ONE).read_bytes() == before
 
 
 def test_answers_to_retired_exercises_are_kept_as_text(mine):
@@ -176,7 +189,7 @@ def test_a_renamed_copy_is_carried_once_and_left_alone(mine, blank_beside_it):
     save(old := answered(mine / ONE), mine / "my first try.ipynb")
     if not blank_beside_it:
         (mine / ONE).unlink()
-    assert "my first try" in "".join(copy_lessons(mine))
+    assert "my first try" in start(mine)
     assert ANSWER in answer(read(mine / ONE))
     assert (mine / "my first try.ipynb").read_text() == json.dumps(old)
     (mine / ONE).unlink()  # to begin again
@@ -190,7 +203,7 @@ def test_a_renamed_copy_never_displaces_work(mine):
     other = answered(RELEASED / ONE)
     edit(other, ANSWER, "41", "42")
     save(other, mine / "other.ipynb")
-    assert "'other.ipynb' is left as it is" in "".join(copy_lessons(mine))
+    assert "'other.ipynb' is left as it is" in start(mine)
     assert read(mine / ONE) == current
 
 
@@ -201,7 +214,7 @@ def test_nothing_is_replaced_while_jupyter_has_the_folder_open(mine, tmp_path):
     new, told = upgraded(mine, old := answered(mine / ONE))
     assert new == old and "Shut Down" in told
     server.unlink()
-    assert "Carried 1 answer" in "".join(copy_lessons(mine))
+    assert "Carried 1 answer" in start(mine)
 
 
 def test_an_editor_that_saves_the_old_edition_again_loses_nothing(mine):
@@ -233,11 +246,163 @@ def test_a_notebook_without_ids_or_metadata_is_carried(mine):
     assert ANSWER in answer(new) and len(texts(new)) == len(texts(read(paths.NOTEBOOKS / ONE)))
 
 
-@pytest.mark.parametrize("damaged", ["", "null", '{"cells": [', '{"nbformat": 4, "cells": [1]}'])
+@pytest.mark.parametrize("damaged", ["null", '{"cells": [', '{"nbformat": 4, "cells": [1]}'])
 def test_a_damaged_file_is_left_alone_and_named(mine, damaged):
     (mine / ONE).write_text(damaged)
-    assert f"{ONE} is left as it is" in "".join(copy_lessons(mine))
+    assert f"{ONE} is left as it is" in start(mine)
     assert (mine / ONE).read_text() == damaged
+
+
+def test_a_picture_in_an_edited_text_cell_is_still_shown(mine):
+    old = read(mine / ONE)
+    edit(old, "# 01 · ", "Vector add", "Vector add\n\n![mine](attachment:sketch.png)")
+    old.cells[place(old, "![mine]")].attachments = PICTURE
+    new, _ = upgraded(mine, old)
+    kept = new.cells[place(new, "![mine]")]
+    assert kept.attachments == PICTURE and "```" not in kept.source
+
+
+@pytest.mark.parametrize(
+    ("code", "gone"),
+    [
+        ("figures.shuffle_scan()", "helpers.figures.lesson09.shuffle_scan"),
+        ("def draw():\n    return figures.shuffle_scan()", "helpers.figures.lesson09.shuffle_scan"),
+        ("import helpers as h\nh.units.furlongs(1)", "helpers.units.furlongs"),
+        ("import helpers.exercises.thread_model", "helpers.exercises.thread_model"),
+        ("from helpers.exercises.thread_model import *", "helpers.exercises.thread_model"),
+        ('lesson.check("sum_thread", None)', "sum_thread"),
+        pytest.param("first_cuda_kernel()", "first_cuda_kernel", marks=pytest.mark.no_gpu),
+        ("figures.tickets()", None),
+        ("def area(figures):\n    return figures.shuffle_scan", None),
+    ],
+)
+def test_a_cell_that_uses_what_the_course_removed_is_text_and_is_not_counted(mine, code, gone):
+    old = read(mine / NINE)
+    add(old, "figures.shuffle_scan()", code)
+    new, told = upgraded(mine, old, NINE)
+    assert (code in texts(new)) == ("1 other cell" in told) == (gone is None)
+    assert not gone or (f"uses `{gone}`" in told and code in "".join(texts(new, "markdown")))
+
+
+def test_what_a_removed_name_does_to_an_answer_an_edit_and_a_later_cell(mine):
+    old = answered(mine / ONE)
+    edit(old, "def scale_kernel", "empty_like(x)", "empty_like(x) * HALF * helpers.GONE")
+    edit(old, "def add_one_by_one", "return out", "return helpers.gone(out)")
+    add(old, "def add_one_by_one", "HALF = 0.5\nhelpers.gone()")
+    new, told = upgraded(mine, old)
+    assert "Your answer to `scale` uses `helpers.GONE`" in told
+    assert "HALF = 0.5" in answer(new) and "helpers.GONE" in answer(new)
+    assert "helpers.gone" not in "".join(texts(new))
+    assert any(text.startswith("def add_one_by_one") for text in texts(new))
+
+
+def test_a_cell_gets_the_value_that_it_had_when_the_lesson_now_defines_it_later(mine):
+    start(mine)
+    release_again("def add_one_by_one", "a = torch", "width = 4\na = torch")
+    release_again("def one_program", "out = torch", "width = 8\nout = torch")
+    start(mine)
+    add(old := read(mine / ONE), "width = 4", "print(width)")
+    release_again("width = 4", "width = 4\n", "")
+    new, _ = upgraded(mine, old)
+    assert new.cells[place(new, "print(width)") - 1].source.endswith("\nwidth = 4")
+
+
+def test_a_cell_may_overwrite_only_what_it_overwrote_before(mine):
+    start(mine)
+    release_again("def add_one_by_one", "a = torch", "width = 4\na = torch")
+    start(mine)
+    add(old := read(mine / ONE), "width = 4", "width = 'wide'")
+    add(old, "width = 4", "a = a + 1")
+    release_again("def one_program", "BLOCK=4", "BLOCK=width")
+    new, told = upgraded(mine, old)
+    assert "would overwrite `width`" in told and "width = 'wide'" in "".join(texts(new, "markdown"))
+    assert "a = a + 1" in texts(new) and "width = 'wide'" not in texts(new)
+
+
+@pytest.mark.parametrize("field", ["outputs", "id", "execution_count", "metadata"])
+def test_a_cell_with_an_odd_field_is_carried(mine, field):
+    old = answered(mine / ONE)
+    cell = old.cells[place(old, ANSWER)]
+    cell[field] = {"tags": None} if field == "metadata" else None
+    if field == "outputs":
+        del cell[field]
+    assert ANSWER in answer(upgraded(mine, old)[0])
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_notebook_that_is_spoiled_anywhere_is_carried_or_left_alone(mine, seed):
+    chance, old = random.Random(seed), answered(mine / ONE)
+    old.cells = [old.cells[place(old, ANSWER)], new_markdown_cell("note", attachments=PICTURE)]
+    old.cells[0].outputs = [new_output("execute_result", {"text/plain": "✓ Passed."})]
+    for _ in range(5):
+        spoiled = part = json.loads(json.dumps(old))
+        while True:
+            keys = list(part) if isinstance(part, dict) else range(len(part))
+            key = "cells" if part is spoiled and chance.random() < 0.6 else chance.choice(keys)
+            if not (part[key] and isinstance(part[key], dict | list)) or chance.random() < 0.2:
+                break
+            part = part[key]
+        part[key] = chance.choice([None, 1, "?", [], [1], {}, {"?": None}])
+        if chance.random() < 0.3:
+            del part[key]
+        save(spoiled, mine / ONE)
+        start(mine)
+        assert json.dumps(spoiled) in [path.read_text() for path in mine.rglob("01_*.ipynb")]
+        if (mine / ONE).read_text() != json.dumps(spoiled):
+            nbformat.validate(read(mine / ONE))
+
+
+@pytest.mark.parametrize("renamed", [False, True])
+def test_private_work_stays_private(mine, renamed):
+    save(answered(mine / ONE), path := mine / ("my try.ipynb" if renamed else ONE))
+    path.chmod(0o600)
+    start(mine)
+    with_answer = [path for path in mine.rglob("*.ipynb") if ANSWER in path.read_text()]
+    assert [path.stat().st_mode & 0o777 for path in with_answer] == [0o600, 0o600]
+
+
+def test_a_disk_that_fills_at_any_moment_loses_nothing_and_hides_nothing(mine, monkeypatch, capsys):
+    save(old := answered(mine / ONE), mine / ONE)
+    write = Path.write_bytes
+    for room in range(7):  # for that many files
+        folder, left = shutil.copytree(mine, mine.with_name(str(room))), iter(range(room))
+
+        def fill(path, content, left=left):
+            if next(left, None) is None:
+                raise OSError(errno.ENOSPC, "No space left on device")
+            write(path, content)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(Path, "write_bytes", fill)
+            status = cli.main(["start", str(folder), "--no-launch"])
+        assert ("Carried 1 answer" in capsys.readouterr().out) == (read(folder / ONE) != old)
+        start(folder)
+        assert ANSWER in answer(read(folder / ONE)) and read(folder / "earlier" / ONE) == old
+    assert status == 0
+
+
+@pytest.mark.no_gpu
+def test_after_the_changelogs_steps_run_all_reaches_the_end(mine, monkeypatch):
+    changelog = (Path(__file__).parents[1] / "CHANGELOG.md").read_text()
+    pull, command = re.search(r"```sh\n(.*?)\s*```", changelog, re.S)[1].splitlines()
+    assert shlex.split(pull) == ["git", "pull"]  # the fixture `course` stands in for it
+    assert shlex.split(command)[:3] == ["uv", "run", "add2sort"]
+
+    old = read(mine / ONE)
+    for part, right in [("programs", 4), ("last program", 768), ("masked off", 24)]:
+        edit(old, "lane_counts = {", f'{part}": ...', f'{part}": {right}')
+    for code in ("figures.gone()", "figures.explore_lanes(gone=1)", "print('mine', len(a))"):
+        add(old, "def add_one_by_one", code)
+    save(old, mine / ONE)
+    monkeypatch.chdir(mine)
+    assert cli.main([*shlex.split(command)[3:], "--no-launch"]) == 0
+
+    new = read(mine / ONE)
+    del new.cells[place(new, 'lesson.check("lane_counts"') + 1 :]  # the rest is the course's alone
+    executing.execute(new)
+    outputs = [output for cell in new.cells for output in cell.get("outputs", ())]
+    assert [output.ename for output in outputs if "ename" in output] == ["TypeError"]
+    assert "mine 10" in str(outputs) and "✓ Passed" in str(outputs[-1])
 
 
 @pytest.mark.parametrize("seed", range(12))

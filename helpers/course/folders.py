@@ -24,19 +24,22 @@ def find_folder(named: Path | None) -> Path:
     return next(existing, named or here / WORK_FOLDER)
 
 
-def copy_lessons(folder: Path, solutions: bool = False) -> list[str]:
-    """Copy what `folder` lacks, and update the rest without losing work. Returns what to tell."""
+def copy_lessons(folder: Path, solutions: bool = False) -> None:
+    """Copy what `folder` lacks, and update the rest without losing work.
+
+    Each change is printed as it is made, so it is reported even if a later one fails.
+    """
     if folder.resolve().is_relative_to(paths.NOTEBOOKS):
         raise ValueError(f"{folder} holds the course's generated notebooks; choose another folder")
     ledger = _read_ledger(folder)  # for each copy, the digest of the course's file at the time
     originals = {n: path.read_bytes() for n, path in _originals(folder, solutions)}
-    missing = [name for name in originals if not (folder / name).exists()]
+    missing = [name for name in originals if _is_missing(folder / name)]
     for name in missing:
-        create_file(folder / name, originals[name])
+        replace_file(folder / name, originals[name])
     copied = sum(name.endswith(".ipynb") for name in missing)
-    told = [f"Your lessons are in {folder.resolve()} ({copied} newly copied)."]
+    print(f"Your lessons are in {folder.resolve()} ({copied} newly copied).")
     if (folder / WORK_FOLDER / contents.LEDGER).exists():
-        told.append(f"A second set lies inside it, in {WORK_FOLDER}/, and is left as it is.")
+        print(f"A second set lies inside it, in {WORK_FOLDER}/, and is left as it is.")
 
     for name, content in originals.items():
         copy = folder / name
@@ -44,7 +47,7 @@ def copy_lessons(folder: Path, solutions: bool = False) -> list[str]:
             if ledger.get(name) == digest(content):
                 continue
             if digest(mine) != ledger.get(name):
-                told.append(f"Your {name} is now {keep(folder, name, mine)}.")
+                print(f"Your {name} is now {keep(folder, name, mine)}.")
             replace_file(copy, content)
         if copy.read_bytes() == content:
             ledger[name] = digest(content)
@@ -53,19 +56,26 @@ def copy_lessons(folder: Path, solutions: bool = False) -> list[str]:
         from helpers.course.upgrading import upgrade
 
         notebooks = {name: originals[name] for name in originals if name.endswith(".ipynb")}
-        told += upgrade(folder, notebooks, ledger)
+        upgrade(folder, notebooks, ledger)
         _write_ledger(folder, ledger)
     contents.write_page(folder)
-    return told
 
 
 def keep(folder: Path, name: str, content: bytes) -> str:
     """Save a file that is about to be replaced. Returns its path within `folder`."""
-    return create_file(folder / contents.EARLIER / name, content).relative_to(folder).as_posix()
+    kept = create_file(folder / contents.EARLIER / name, content, like=folder / name)
+    return kept.relative_to(folder).as_posix()
 
 
 def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
+
+
+def _is_missing(copy: Path) -> bool:
+    """An empty file counts, unless Jupyter can restore it from the backup of an unfinished save."""
+    if not copy.exists():
+        return True
+    return not copy.stat().st_size and not copy.with_name(f".~{copy.name}").exists()
 
 
 def _originals(folder: Path, solutions: bool) -> Iterator[tuple[str, Path]]:

@@ -17,8 +17,7 @@ def start(
     if launch and not device.CAN_RUN:
         return doctor.doctor()
     folder = folders.find_folder(folder)
-    for line in folders.copy_lessons(folder, solutions):
-        print(line)
+    folders.copy_lessons(folder, solutions)
     if not launch:
         return 0
     print(doctor.verdict(), flush=True)

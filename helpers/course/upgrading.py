@@ -1,5 +1,6 @@
 """Replace a learner's notebooks of an earlier edition, and carry their work into the new one."""
 
+import json
 from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import quote
@@ -13,11 +14,16 @@ from helpers.notebook import contents, editions
 from helpers.notebook.carrying import Carried
 from helpers.notebook.matching import statements_of_cells
 from helpers.notebook.sources import find_lesson
-from nbformat import NotebookNode
+from nbformat import NotebookNode, ValidationError, v4
+from nbformat.validator import isvalid
+
+_EMPTY = v4.new_notebook()
+_NEW_CELL = {"code": v4.new_code_cell, "markdown": v4.new_markdown_cell, "raw": v4.new_raw_cell}
+_MALFORMED = (ValueError, AttributeError, TypeError, KeyError, RecursionError, ValidationError)
 
 
-def upgrade(folder: Path, originals: Mapping[str, bytes], ledger: dict[str, str]) -> list[str]:
-    """Bring each notebook up to its original, and the `ledger` with it. Returns what to tell."""
+def upgrade(folder: Path, originals: Mapping[str, bytes], ledger: dict[str, str]) -> None:
+    """Bring each notebook up to its original, and the `ledger` with it. Print what was done."""
     renamed = _renamed_copies(folder, originals, ledger)
     outdated = [
         name
@@ -25,24 +31,20 @@ def upgrade(folder: Path, originals: Mapping[str, bytes], ledger: dict[str, str]
         if name in renamed or _is_outdated((folder / name).read_bytes(), content, ledger.get(name))
     ]
     if outdated and (address := _server_of(folder)):
-        return [
+        print(
             f"New editions are waiting, but Jupyter has this folder open, at {address}. Save your "
             "work there, choose File > Shut Down, and run this command again."
-        ]
-    told, updated = [], []
+        )
+        return
     for name in outdated:
         try:
-            said = _upgrade(folder, name, originals[name], ledger.get(name), renamed.get(name, []))
+            told = _upgrade(folder, name, originals[name], ledger.get(name), renamed.get(name, []))
         except ValueError as error:
-            told.append(f"{name} is left as it is: {error}. Rename it to get the new edition.")
+            print(f"{name} is left as it is: {error}. Rename it to get the new edition.")
             continue
-        told += said
-        updated += [] if said else [name]
+        print("\n".join(told) or f"{name}: updated. You had not changed it.", flush=True)
         ledger[name] = digest(originals[name])
         ledger.update({copy.name: digest(copy.read_bytes()) for copy in renamed.get(name, [])})
-    if updated:
-        told.insert(0, f"Updated, since you had not changed them: {', '.join(updated)}")
-    return told
 
 
 def _is_outdated(mine: bytes, original: bytes, copied: str | None) -> bool:
@@ -51,8 +53,8 @@ def _is_outdated(mine: bytes, original: bytes, copied: str | None) -> bool:
     if digest(mine) == copied:
         return True
     # A notebook's own word counts first: an open editor may have saved the old edition again.
-    edition = _edition_in(mine)
-    return edition != _edition_in(original) if edition else copied != digest(original)
+    edition = _stamp(mine)
+    return edition != _stamp(original) if edition else copied != digest(original)
 
 
 def _upgrade(
@@ -87,8 +89,10 @@ def _upgrade(
         f"Carried {units.plural(len(carried.answers), 'answer')}{others} into the new edition."
     )
     note = f"**{summary}** [Your old file]({quote(old_file)}) is as you left it."
+    note += " If one of your cells fails now, Run All shows its error and goes on."
     note += "".join(f"\n- {remark}" for remark in carried.remarks)
-    replace_file(path, editions.to_text(carried.notebook(note)).encode(errors="backslashreplace"))
+    text = editions.to_text(carried.notebook(note))
+    replace_file(path, text.encode(errors="backslashreplace"), like=worked[0])
     remarks = [f"  - {remark}" for remark in carried.remarks]
     return [f"{name}: {summary} Old file: {old_file!r}", *remarks, *told]
 
@@ -100,13 +104,15 @@ def _renamed_copies(
     found: dict[str, list[Path]] = {}
     others = [p for p in folder.glob("*.ipynb") if p.name not in originals and p.is_file()]
     for path in sorted(others, key=lambda path: -path.stat().st_mtime):
-        content = path.read_bytes()
-        if path.name in ledger or not (edition := _edition_in(content)):
+        try:
+            if path.name in ledger or not (edition := _stamp(content := path.read_bytes())):
+                continue
+            texts = [cell.source for cell in _read(content).cells]
+        except (OSError, ValueError):
             continue
-        texts = [cell.source for cell in _read(content).cells]
         for name, original in originals.items():
             is_lesson = "/" not in name and any(t.startswith(f"# {name[:2]} · ") for t in texts)
-            if is_lesson and edition != _edition_in(original):
+            if is_lesson and edition != _stamp(original):
                 found.setdefault(name, []).append(path)
     return found
 
@@ -122,20 +128,34 @@ def _server_of(folder: Path) -> str | None:
 
 
 def _read(content: bytes) -> NotebookNode:
-    """The notebook, not validated: that is slow, and what other editors add does no harm."""
+    """The cells, the kernel and the course's list of cell ids, as a valid notebook."""
     try:
-        notebook = nbformat.convert(nbformat.reader.reads(content), 4)
-        editions.digest(notebook)  # every cell has a text
-    except (ValueError, AttributeError, TypeError, KeyError, nbformat.ValidationError):
+        found = nbformat.convert(nbformat.reader.reads(content), 4)
+        notebook = v4.new_notebook(metadata={"add2sort": {"cells": _stamp(content, "cells")}})
+        kernel = {"kernelspec": found.metadata.get("kernelspec")}
+        if isvalid({**_EMPTY, "metadata": kernel}):
+            notebook.metadata.update(kernel)
+        notebook.cells = [_valid_cell(cell) for cell in found.cells]
+    except _MALFORMED:
         raise ValueError("it cannot be read as a notebook") from None
     return notebook
 
 
-def _edition_in(content: bytes) -> str | None:
+def _valid_cell(found: NotebookNode) -> NotebookNode:
+    """Other editors leave fields out, or fill them wrongly. Such a field gets its default."""
+    cell = _NEW_CELL[found.cell_type](found.source)
+    for field in found.keys() & {"id", "metadata", "attachments", "outputs"}:
+        if isvalid({**_EMPTY, "cells": [{**cell, field: found[field]}]}):
+            cell[field] = found[field]
+    return cell
+
+
+def _stamp(content: bytes, key: str = "generated") -> str:
+    """What the course wrote in a notebook's metadata: by default, which edition it is."""
     try:
-        return _read(content).metadata.get("add2sort", {}).get("generated")
-    except ValueError:
-        return None
+        return str(json.loads(content)["metadata"]["add2sort"][key] or "")
+    except _MALFORMED:
+        return ""
 
 
 def _passed_in(notebook: NotebookNode) -> list[str]:

@@ -55,9 +55,9 @@ def old_cells(old: NotebookNode, new: NotebookNode, lesson: str) -> list[OldCell
     listed = old.metadata.get("add2sort", {}).get("cells")
     known = set((listed or json.loads(_IDS_OF_0_1_0.read_bytes()).get(lesson, "")).split())
     known.update(cell.id for cell in new.cells)
-    taken, found = {cell.get("id") for cell in old.cells}, []
+    taken, found = {cell.id for cell in old.cells}, []
     for cell in old.cells:
-        name, by_text = cell.get("id", ""), cell_id(cell.source)
+        name, by_text = cell.id, cell_id(cell.source)
         if name in known or name.rstrip("x") == by_text:
             found.append(OldCell(cell, name))
         elif by_text in known - taken:  # cut and pasted, or saved by a program that drops ids
