@@ -319,13 +319,14 @@ def test_a_cell_may_overwrite_only_what_it_overwrote_before(mine):
     assert "a = a + 1" in texts(new) and "width = 'wide'" not in texts(new)
 
 
-@pytest.mark.parametrize("field", ["outputs", "id", "execution_count", "metadata"])
-def test_a_cell_with_an_odd_field_is_carried(mine, field):
+@pytest.mark.parametrize("field", ["outputs", "id", "execution_count", "metadata", "nbformat"])
+@pytest.mark.parametrize("absent", [True, False])
+def test_a_notebook_with_an_absent_or_null_field_is_carried(mine, field, absent):
     old = answered(mine / ONE)
-    cell = old.cells[place(old, ANSWER)]
-    cell[field] = {"tags": None} if field == "metadata" else None
-    if field == "outputs":
-        del cell[field]
+    part = old if field == "nbformat" else old.cells[place(old, ANSWER)]
+    part[field] = None
+    if absent:
+        del part[field]
     assert ANSWER in answer(upgraded(mine, old)[0])
 
 

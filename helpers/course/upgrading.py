@@ -3,9 +3,9 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
-import nbformat
 from helpers import units
 from helpers.classroom.retirements import EARLIER_EDITIONS
 from helpers.course.folders import digest, keep
@@ -130,20 +130,20 @@ def _server_of(folder: Path) -> str | None:
 def _read(content: bytes) -> NotebookNode:
     """The cells, the kernel and the course's list of cell ids, as a valid notebook."""
     try:
-        found = nbformat.convert(nbformat.reader.reads(content), 4)
-        notebook = v4.new_notebook(metadata={"add2sort": {"cells": _stamp(content, "cells")}})
-        kernel = {"kernelspec": found.metadata.get("kernelspec")}
+        found = json.loads(content)
+        metadata: dict[str, Any] = {"add2sort": {"cells": _stamp(content, "cells")}}
+        kernel = {"kernelspec": (found.get("metadata") or {}).get("kernelspec")}
         if isvalid({**_EMPTY, "metadata": kernel}):
-            notebook.metadata.update(kernel)
-        notebook.cells = [_valid_cell(cell) for cell in found.cells]
+            metadata |= kernel
+        cells = [_valid_cell(cell) for cell in found["cells"]]
+        return v4.to_notebook({**_EMPTY, "metadata": metadata, "cells": cells})
     except _MALFORMED:
         raise ValueError("it cannot be read as a notebook") from None
-    return notebook
 
 
-def _valid_cell(found: NotebookNode) -> NotebookNode:
+def _valid_cell(found: dict[str, Any]) -> NotebookNode:
     """Other editors leave fields out, or fill them wrongly. Such a field gets its default."""
-    cell = _NEW_CELL[found.cell_type](found.source)
+    cell = _NEW_CELL[found["cell_type"]](found["source"])
     for field in found.keys() & {"id", "metadata", "attachments", "outputs"}:
         if isvalid({**_EMPTY, "cells": [{**cell, field: found[field]}]}):
             cell[field] = found[field]
