@@ -106,7 +106,9 @@ def edit(out, changes, delimiter=",", encoding="utf-8"):
 def rows(out):
     """The gradebook: for each file, its marks and total in one string, and its note."""
     with open(out / "gradebook.csv", encoding="utf-8-sig", newline="") as file:
-        return {row[0]: (",".join(row[1:-1]), row[-1]) for row in csv.reader(file)}
+        lines = list(csv.reader(file))
+    at = lines[0].index("note")
+    return {line[0]: (",".join(line[1:at]), line[at]) for line in lines}
 
 
 def run_grade(handed_in, out, *options):

@@ -44,15 +44,25 @@ def moodle_name(number, file, name=""):
     return f"{name or f'Student {number:02}'}_{500 + number}_assignsubmission_file/{file}"
 
 
-def moodle_worksheet(numbers):
-    header = "Identifier,Full name,Email address,Status,Grade,Maximum Grade,Grade can be changed"
-    header += ",Last modified (submission),Last modified (grade),Feedback comments"
-    ending = ["", "100.00", "Yes", "Monday, 2 March 2026, 9:00 AM", "-", ""]
+def moodle_worksheet(numbers, **columns):
+    """Each of `columns`, such as Group, is a list that has a cell for each student."""
     rows = [
-        [f"Participant {500 + n}", f"Student {n:02}", f"s{n:02}@example.org", "Submitted", *ending]
-        for n in numbers
+        {
+            "Identifier": f"Participant {500 + n}",
+            "Full name": f"Student {n:02}",
+            "Email address": f"s{n:02}@example.org",
+            "Status": "Submitted for grading",
+            "Grade": "",
+            "Maximum Grade": "100.00",
+            "Grade can be changed": "Yes",
+            "Last modified (submission)": "Monday, 2 March 2026, 9:00 AM",
+            "Last modified (grade)": "-",
+        }
+        | {name.replace("_", " "): cells[at] for name, cells in columns.items()}
+        for at, n in enumerate(numbers)
     ]
-    return _csv([header.split(","), *rows])
+    header = rows[0] if rows else ["Identifier", "Grade", "Last modified (grade)"]
+    return _csv([header, *(row.values() for row in rows)])
 
 
 def moodle_gradebook(last_names):

@@ -1,7 +1,9 @@
 """A gradebook that is marked again, in part or whole, keeps its rows and all that was typed."""
 
 import json
+import os
 import random
+import shutil
 from pathlib import Path
 
 import pytest
@@ -97,14 +99,75 @@ def test_a_spreadsheet_that_stays_open_does_not_freeze_the_total(out):
     assert grade(None, out)[A][0] == "1,1,0,1,1"
 
 
+def test_a_copy_that_was_open_during_a_run_brings_only_its_edits(folder, out):
+    still_open = (out / "gradebook.csv").read_bytes()
+    grade(hand_in(folder, {A: answering(1, 1), "new.ipynb": answering(1)}), out)
+    after = grade(None, out, "--points", "lane_counts=2")
+    (out / "gradebook.csv").write_bytes(still_open)
+    edit(out, {A: {"differences": "1"}})
+    got = grade(None, out)
+    assert got == after | {A: ("2,1,0,1,4", "differences: set by hand, in place of 0")}
+    edit(out, {A: {"lane_counts": "1", "scale": "0", "differences": ""}})  # as at first, on purpose
+    assert grade(None, out)[A][0] == "1,0,0,0,1"
+
+
+def test_a_newer_workbook_is_not_ignored(out, capsys):
+    workbook = hand_in(out, {"gradebook.xlsx": b"PK"}) / "gradebook.xlsx"
+    os.utime(out / "gradebook.csv", (1e9, 1e9))
+    assert run_grade(None, out) == 2
+    assert "gradebook.xlsx is newer than gradebook.csv" in capsys.readouterr().err
+    os.utime(workbook, (1e9 + 1, 1e9 + 1))
+    edit(out, {A: {"scale": "1"}})
+    assert grade(None, out)[A][0] == "1,1,0,0,2"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+def test_lines_typed_into_feedback_stay_even_if_the_checks_say_the_same(folder, out, encoding):
+    path, own = out / "feedback" / "a.txt", "Voilà:\n\nIt is not 0.\nIt is not 7.\n\n    Right."
+    still_open = path.read_text()
+    grade(hand_in(folder, {A: answering(0, 1)}), out)
+    typed = still_open.replace("Right.\n", "Right.\nRight.\n") + own
+    path.write_text(typed, encoding=encoding, newline="\r\n")
+    for verdict in (7, 1):
+        grade(hand_in(folder, {A: answering(1, verdict)}), out)
+        assert path.read_text().endswith(f"instructor\n--------------------\nRight.\n{own}\n")
+
+
+def test_a_killed_run_loses_no_mark_and_no_edit(folder, out, tmp_path, monkeypatch):
+    def copying(marker, name, answer):
+        if name == "scale":  # What is on the disk now is what a kill would leave.
+            shutil.copytree(out, tmp_path / "killed")
+        return Mark("passed", "")
+
+    monkeypatch.setattr(Marker, "mark", copying)
+    grade(hand_in(folder, {"new.ipynb": answering(1, 1)}) / "new.ipynb", out)
+    with open(tmp_path / "killed" / "record.json", "a") as record:
+        record.write('{"file":"new.ip')
+    edit(tmp_path / "killed", {"new.ipynb": {"differences": "1"}})
+    assert grade(None, tmp_path / "killed")["new.ipynb"][0] == "1,not marked,0,1,"
+
+
+def test_twice_the_class_writes_twice_the_bytes(tmp_path):
+    def bytes_written():
+        return int(Path("/proc/self/io").read_text().split()[3])
+
+    def cost(size):
+        files = {f"{n}.ipynb": answering(1, 0) for n in range(size)}
+        folder, start = hand_in(tmp_path / f"in{size}", files), bytes_written()
+        grade(folder, tmp_path / f"out{size}", "--lesson", "01")
+        return bytes_written() - start
+
+    assert cost(8) * 2.2 > cost(16)
+
+
 def test_a_comment_under_no_heading_or_in_the_feedback_survives(folder, out):
-    text = (out / "gradebook.csv").read_bytes().replace(b'1,""\r', b'1,"","stray remark"\r')
+    text = (out / "gradebook.csv").read_bytes().replace(b'1,"",3\r', b'1,"",3,"stray remark"\r')
     (out / "gradebook.csv").write_bytes(text)
     with open(out / "feedback" / "a.txt", "a") as file:
         file.write("Come to my office.\n")
     for verdict in (1, 0):
         grade(hand_in(folder, {A: answering(1, verdict)}), out)
-        assert line(out, A)["column 8"] == "stray remark"
+        assert line(out, A)["column 9"] == "stray remark"
         feedback = (out / "feedback" / "a.txt").read_text()
         assert feedback.endswith("instructor\n--------------------\nCome to my office.\n")
 
@@ -237,11 +300,14 @@ def test_the_points_of_retired_exercises_stay_in_the_total(tmp_path):
 
 def test_any_order_of_edits_and_runs_shows_the_last_word(folder, out):
     rng, names = random.Random(0), ["lane_counts", "scale"]
-    checked, typed = {A: [1, 0], B: [0, 0]}, {}
+    checked, typed, still_open = {A: [1, 0], B: [0, 0]}, {}, None
     for _ in range(12):
         file, at = rng.choice([A, B]), rng.randrange(2)
         typed[file, at] = rng.choice(["", "0.25", "0.75"])
+        if rng.random() < 0.5 and still_open and typed[file, at]:
+            (out / "gradebook.csv").write_bytes(still_open)
         edit(out, {file: {names[at]: typed[file, at]}})
+        still_open = (out / "gradebook.csv").read_bytes()
         file = rng.choice([A, B])
         checked[file] = [rng.randrange(2), rng.randrange(2)]
         grade(rng.choice([hand_in(folder, {file: answering(*checked[file])}), folder / file]), out)

@@ -3,12 +3,14 @@
 import os
 import re
 from collections.abc import Collection
+from difflib import SequenceMatcher
 from pathlib import Path, PurePosixPath
 
 from helpers.classroom import marks
 from helpers.classroom.assignments import Assignment
 from helpers.classroom.marks import NOT_MARKED, as_number, as_points
 from helpers.classroom.rows import TOTAL, Row
+from helpers.classroom.spreadsheets import decoded
 from helpers.files import replace_file
 
 _OWN_WORDS = "From your instructor"
@@ -26,6 +28,9 @@ def text_of(assignment: Assignment, row: Row) -> str:
         parts.append(_section("Comment", row.comment))
     for number, (name, task) in enumerate(assignment.exercises.items(), start=1):
         mark, points = row.mark(name), f"Points: {row.cell(name)} of {scheme.worth(name):g}"
+        if not row.marks:  # The row was added by hand, as for work on paper.
+            parts += [_section(f"{number}. {task.title}", points)] if name in row.typed else []
+            continue
         body = mark.explanation
         if name in row.typed:
             body = f"{points}, set by your instructor. The check said:\n\n{body}"
@@ -42,17 +47,37 @@ def _section(heading: str, body: str) -> str:
 
 
 def read(path: Path) -> str:
-    return path.read_text(encoding="utf-8-sig", errors="replace") if path.is_file() else ""
+    text = decoded(path.read_bytes()) if path.is_file() else ""
+    return "".join(f"{line}\n" for line in text.splitlines())
 
 
-def write(path: Path, text: str, said: Collection[str]) -> None:
-    """Write `text`, and after it every line of the present file that is not one of those `said`."""
-    ours = {line.rstrip() for line in (*said, *_section(_OWN_WORDS, "").split("\n"))}
+def write(path: Path, text: str, written: Collection[str]) -> None:
+    """Write `text`, and after it what the instructor has typed into the present file."""
     present = read(path)
-    if own := [line for line in present.split("\n") if line.rstrip() not in ours]:
-        text += "\n\n" + _section(_OWN_WORDS, "\n".join(own)) + "\n"
+    if own := typed_into(present, written):
+        text += "\n\n" + _section(_OWN_WORDS, own) + "\n"
     if text != present:
         replace_file(path, text.encode())
+
+
+def typed_into(present: str, written: Collection[str]) -> str:
+    """The lines that `present` adds to the most similar of the texts that were `written`."""
+    lines = _lines(present)
+    diffs = (SequenceMatcher(None, _lines(text), lines, autojunk=False) for text in written)
+    changes = max(diffs, key=SequenceMatcher.ratio).get_opcodes()
+    added = (lines[start:end] for kind, _, _, start, end in changes if kind != "equal")
+    own = "".join(f"{line}\n" for block in added for line in block)
+    return own.replace(_section(_OWN_WORDS, ""), "").strip("\n")
+
+
+def as_written(present: str, said: Collection[str]) -> str:
+    """`present` without what was typed, for an older record, which has only the lines `said`."""
+    ours, above = {line.rstrip() for line in said}, present.partition(_section(_OWN_WORDS, ""))[0]
+    return "\n".join(line for line in _lines(above) if line in ours)
+
+
+def _lines(text: str) -> list[str]:
+    return [line.rstrip() for line in text.splitlines()]
 
 
 def free_name(folder: Path, file: str, taken: Collection[str]) -> str:

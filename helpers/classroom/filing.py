@@ -38,6 +38,12 @@ def recognise(found: Sequence[Submission], known: Sequence[Assignment]) -> dict[
     return {name: attempts[name] for name in ranked}
 
 
+def is_from_download(file: str, path: Path) -> bool:
+    """Whether an LMS named `file`, and `path` holds more than that one student's hand-in."""
+    label = label_of(file)
+    return bool(label and label.path.split("/")[0] not in map(one_line, path.resolve().parts))
+
+
 def with_known_names(
     found: Sequence[Submission], path: Path, root: Path | None, known: Collection[str]
 ) -> list[Submission]:

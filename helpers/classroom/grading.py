@@ -1,6 +1,7 @@
 """`add2sort grade`: mark what was handed in, and write the gradebook, feedback and LMS's files."""
 
 import os
+import shlex
 import shutil
 import tempfile
 import time
@@ -13,7 +14,7 @@ from helpers.classroom import filing, gradebooks, rosters, scheduling, submissio
 from helpers.classroom.gradebooks import FEEDBACK, GRADEBOOK, RECORD, Gradebook
 from helpers.classroom.markers import Limits
 from helpers.classroom.marks import Result, as_points, one_line
-from helpers.classroom.rows import NOTE
+from helpers.classroom.rows import NOTE, Row
 from helpers.classroom.sandbox import Sandbox
 from helpers.classroom.settings import SETTINGS, Settings
 from helpers.classroom.standings import Standings, standings
@@ -68,8 +69,9 @@ def grade(
         replace_file(out / SETTINGS, settings.model_dump_json(indent=1).encode())
         try:
             for book in books:
-                if sandbox and shares[book]:
-                    _mark(book, shares[book], sandbox, limits, jobs or _jobs(limits))
+                if handed_in and sandbox and shares[book]:
+                    current = _without_replaced(shares[book], handed_in, book)
+                    _mark(book, current, sandbox, limits, jobs or _jobs(limits))
         except KeyboardInterrupt:
             print(f"Stopped. What was marked so far is in {out / GRADEBOOK}")
             raise
@@ -127,6 +129,14 @@ def _share_out(
     return shares
 
 
+def _without_replaced(found: list[Submission], path: Path, book: Gradebook) -> list[Submission]:
+    """The LMS still has the first version of a file that was then sent in some other way."""
+    rows = [book.row_for(one.file) for one in found]
+    for row, one in zip(rows, found, strict=True):
+        row.passed_over = one.digest in row.replaced and filing.is_from_download(one.file, path)
+    return [one for row, one in zip(rows, found, strict=True) if not row.passed_over]
+
+
 def _mark(
     book: Gradebook, found: list[Submission], sandbox: Sandbox, limits: Limits, jobs: int
 ) -> None:
@@ -135,15 +145,20 @@ def _mark(
     results = [scheduling.prepare(assignment, submission) for submission in found]
     places = {one.file: (book.row_for(one.file), one) for one in found}
 
-    def save(*changed: Result, final: bool = False) -> None:
-        for result in changed:
-            row, submission = places[result.file]
-            row.take(result, submission, assignment.counted, final)
-        book.save([places[result.file][0] for result in changed])
+    def take(result: Result, final: bool = False) -> Row:
+        row, submission = places[result.file]
+        row.take(result, submission, assignment.counted, final)
+        return row
 
-    save(*results)
-    scheduling.mark_all(assignment, results, sandbox, limits, jobs, save)
-    save(*results, final=True)
+    for result in results:
+        take(result)
+    book.save()
+    try:
+        scheduling.mark_all(assignment, results, sandbox, limits, jobs, lambda r: book.log(take(r)))
+        for result in results:
+            book.log(take(result, final=True))
+    finally:
+        book.save()
 
 
 def _jobs(limits: Limits) -> int:
@@ -169,7 +184,8 @@ def _report(out: Path, books: list[Gradebook], settings: Settings) -> None:
     counted = [book for book in books if book.assignment.name in settings.counted]
     for book in books:
         book.refresh()
-    found = standings(settings.roster, counted) if settings.roster else None
+    decided = len(counted) == len(books)
+    found = standings(settings.roster, counted) if settings.roster and decided else None
     for book in books:
         book.save()
         noted = sum(bool(row.cell(NOTE)) for row in book.rows)
@@ -184,6 +200,24 @@ def _report(out: Path, books: list[Gradebook], settings: Settings) -> None:
     print(f"The feedback is in {out / FEEDBACK}, and the class's summary in {out / SUMMARY}")
     if found:
         _hand_back(out, found, counted)
+    elif settings.roster:
+        for name in (IMPORT, UPLOAD):
+            (out / name).unlink(missing_ok=True)
+        raise _which_lessons(out, books)
+
+
+def _which_lessons(out: Path, books: list[Gradebook]) -> ValueError:
+    counts = (
+        f"{book.assignment.source.stem} has {sum(row.attempted for row in book.rows)}"
+        for book in books
+    )
+    command = ["add2sort", "grade", "--out", str(out)]
+    command += [word for book in books for word in ("--lesson", book.assignment.name)]
+    return ValueError(
+        f"the marks are saved, but which lessons count for the grade? Of the hand-ins, "
+        f"{', '.join(counts)}. Run this, without any lesson that you did not set:\n"
+        f"  {shlex.join(command)}"
+    )
 
 
 def _hand_back(out: Path, found: Standings, counted: list[Gradebook]) -> None:

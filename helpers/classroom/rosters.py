@@ -8,6 +8,7 @@ from helpers.classroom import spreadsheets
 from helpers.classroom.labels import CANVAS, MOODLE
 from helpers.classroom.marks import as_number, one_line
 
+ANONYMOUS = "Participant"  # all that Moodle shows of a name under anonymous marking, in English
 Cells = dict[str, str]  # by the column's heading, in lower case
 
 
@@ -18,6 +19,8 @@ class Student:
     logins: tuple[str, ...] = ()
     kept: tuple[str, ...] = ()  # cells that the LMS wants back in the import
     excused: bool = False
+    group: str = ""  # in Moodle's worksheet, if the assignment is for groups
+    status: str = ""  # there too, such as "Submitted for grading - 2 hours late"
 
     def __str__(self) -> str:
         return f"{self.name} ({self.id})"
@@ -102,9 +105,11 @@ def _worksheet(rows: list[Cells]) -> Roster:
     students = tuple(
         Student(
             _id(re.sub(r"^\D*", "", row["identifier"]), row["identifier"]),
-            row.get("full name") or "Participant",  # which is all that anonymous marking shows
+            row.get("full name") or ANONYMOUS,
             _logins(row),
             (row["identifier"], row["last modified (grade)"]),
+            group=row.get("group", ""),
+            status=row.get("status", ""),
         )
         for row in rows
     )

@@ -10,6 +10,7 @@ from helpers.classroom.submissions import Submission
 from pydantic import BaseModel
 
 FILE, TOTAL, NOTE, STUDENT, COMMENT = "file", "total", "note", "student", "comment"
+PASSED_OVER = "the download has a version that was replaced. To go back to it, mark it by itself"
 _NEVER_TRIED = marks.not_marked("not assigned when this file was marked")
 
 
@@ -20,16 +21,19 @@ class Row(BaseModel):
     excused: list[str] = []  # not marked, and the total does not wait for them
     retired: dict[str, str] = {}
     digest: str = ""  # of the code that was marked
-    modified: float = 0
+    modified: float = 0  # the file's date when this code was first seen
+    replaced: list[str] = []  # the digests of the file's earlier versions
+    passed_over: bool = False  # the last download held one of those, and it was not marked
     outdated: bool = False  # the file has changed, and its marking has not finished
 
     typed: dict[str, str] = {}  # by column
     typed_on: str = ""  # the digest at the time when points were last typed
     named_on: str = ""  # and when the student was
-    last_read: list[str] = []  # the total and the note, when the instructor last saved them
     computed: dict[str, str] = {}  # by column: what was last written, or would have been
-    said: list[str] = []  # each note and line of feedback ever written. Others are the instructor's
+    history: dict[int, dict[str, str]] = {}  # the cells, at each revision that changed them
+    said: list[str] = []  # each note ever written. Others are the instructor's
     feedback: str = ""  # its path within the folder of feedback
+    feedback_texts: list[str] = []  # each that was ever written there
 
     student: str = ""  # these three come from the roster
     remark: str = ""
@@ -48,7 +52,7 @@ class Row(BaseModel):
             return
         if not self.marks:  # Until now, the row was all typed.
             typed, self.typed, self.computed = self.typed, {}, {}
-            self._absorb(typed, counted, verbatim=False)
+            self._absorb(typed, {}, counted, verbatim=False)
         if changed or result.fault:
             self.marks, earlier = {}, {}
         for name, mark in fresh.items():
@@ -56,23 +60,36 @@ class Row(BaseModel):
                 self.marks[name] = mark
         self.excused = [n for n in fresh if n not in result.answers or n in result.only_compiled]
         self.retired = {name: marks.printable(code) for name, code in result.retired.items()}
+        if changed:
+            self.replaced = [d for d in (*self.replaced, self.digest) if d != submission.digest]
+        if self.digest != submission.digest:  # Each download gives its files a new date.
+            self.modified = submission.modified
         self.fault, self.digest = marks.one_line(result.fault), submission.digest
-        self.modified, self.typed_on = submission.modified, self.typed_on or self.digest
-        self.named_on = self.named_on or self.digest
+        self.typed_on, self.named_on = self.typed_on or self.digest, self.named_on or self.digest
 
-    def absorb(self, cells: Mapping[str, str], counted: Collection[str]) -> None:
-        """Take each cell that differs from what was written as the instructor's own."""
-        ending = [cells.get(TOTAL, ""), cells.get(NOTE, "")]
-        if ending == self.last_read and not _same(ending[1], self.cell(NOTE), False):
-            # The spreadsheet has stayed open since the last run, so its total is out of date.
-            cells = {column: text for column, text in cells.items() if column != TOTAL}
-        self.last_read = ending
-        self._absorb(cells, counted, verbatim=not self.marks)
+    def cells_at(self, revision: int) -> dict[str, str]:
+        """The row in that revision of the gradebook. Empty if it had no such row."""
+        return self.history.get(max((n for n in self.history if n <= revision), default=-1), {})
 
-    def _absorb(self, cells: Mapping[str, str], counted: Collection[str], verbatim: bool) -> None:
+    def absorb(self, cells: dict[str, str], revision: int, counted: Collection[str]) -> None:
+        """Take each cell that was changed in a copy of that revision as the instructor's own."""
+        before = self.cells_at(revision)
+        self._absorb(cells, before, counted, verbatim=not self.marks)
+        # The copy may stay open, and be saved again. Later revisions do not change with it.
+        self.history.setdefault(revision + 1, before)
+        self.history[revision] = cells
+
+    def _absorb(
+        self,
+        cells: Mapping[str, str],
+        before: Mapping[str, str],
+        counted: Collection[str],
+        verbatim: bool,
+    ) -> None:
         for column, text in cells.items():
             is_points = column in counted or column == TOTAL
-            if column == FILE or _same(text, self.cell(column), is_points):
+            unedited = [self.cell(column), before.get(column, self.cell(column))]
+            if column == FILE or any(_same(text, old, is_points) for old in unedited):
                 continue
             if column == NOTE:
                 text = "; ".join(p for p in from_text(text).split("; ") if p not in self.said)
@@ -133,6 +150,8 @@ class Row(BaseModel):
             notes.append("the file has changed since you set points by hand")
         if self.outdated:
             notes.append("these marks are for an earlier version of the file")
+        if self.passed_over:
+            notes.append(PASSED_OVER)
         return [*notes, self.remark] if self.remark else notes
 
     def remember(self, lines: list[str]) -> None:
@@ -158,6 +177,11 @@ class Row(BaseModel):
     @property
     def attempted(self) -> bool:
         return not self.fault and any(m.status != "not attempted" for m in self.marks.values())
+
+    @property
+    def counts(self) -> bool:
+        """Whether the grade of the row's student includes it, if they have a grade."""
+        return bool(self.cell(TOTAL)) and not self.left_out
 
     @property
     def comment(self) -> str:

@@ -20,9 +20,13 @@ class Sheet:
     above: list[list[str]]  # rows before the header, such as a title
 
 
+def decoded(content: bytes) -> str:
+    return UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+
+
 def read(content: bytes, is_header: Callable[[set[str]], bool]) -> Sheet | None:
     """The table under the first row whose cells, in lower case, satisfy `is_header`."""
-    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    text = decoded(content)
     csv.field_size_limit(max(len(text), csv.field_size_limit()))
     for delimiter in ",;\t|":
         reader = csv.reader(

@@ -1,23 +1,26 @@
 """Each student's one grade for the LMS, from their latest hand-in to each lesson."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from helpers.classroom.gradebooks import Gradebook
-from helpers.classroom.labels import MOODLE, label_of
+from helpers.classroom.labels import label_of
 from helpers.classroom.marks import as_number, as_points
 from helpers.classroom.matching import Matcher, Unmatched
 from helpers.classroom.rosters import Roster, Student
-from helpers.classroom.rows import TOTAL, Row
+from helpers.classroom.rows import PASSED_OVER, TOTAL, Row
 
 SAME_TIME = 60  # seconds. The files of one download, or of one copy, are not told apart by time
+_LATE_OR_DRAFT = re.compile(r"\blate\b|^Draft|^Reopened")  # in the status that Moodle gives
 
 
 @dataclass
 class Standing:
     student: Student
     handed_in: list[Row] = field(default_factory=list)
-    counted: list[tuple[Gradebook, Row]] = field(default_factory=list)
+    # The rows whose feedback can be uploaded, each after the name of the file that takes it.
+    deliveries: list[tuple[str, Gradebook, Row]] = field(default_factory=list)
     grade: float | None = None  # on the LMS's scale
     held: str = ""  # why there is no grade, although something was handed in
     remarks: list[str] = field(default_factory=list)
@@ -29,6 +32,7 @@ class Standings:
     students: list[Standing]
     unmatched: list[tuple[str, str]]  # each file, and why
     possible: float  # points in the gradebooks
+    by_group: bool  # the LMS gives each file of feedback to a whole group
 
     @property
     def maximum(self) -> float:
@@ -61,9 +65,12 @@ def standings(roster: Roster, books: Sequence[Gradebook]) -> Standings:
     students = {student: Standing(student) for student in roster.students}
     rows_of: dict[tuple[Student, Gradebook], list[Row]] = {}
     unmatched = []
+    answers = {row.file for book in books for row in book.rows if row.marks and not row.fault}
     for book in books:
         for row in book.rows:
             row.student, row.remark, row.left_out = "", "", False
+            if row.fault and row.file in answers and not row.cell(TOTAL):
+                continue  # It is marked in the gradebook of another lesson.
             try:
                 if student := matcher.student_of(row):
                     row.student = str(student)
@@ -75,11 +82,13 @@ def standings(roster: Roster, books: Sequence[Gradebook]) -> Standings:
                 row.remark = f"no student: {why}"
                 unmatched.append((row.file, str(why)))
     possible = sum(book.assignment.possible for book in books)
-    found = Standings(roster, list(students.values()), unmatched, possible)
+    found = Standings(roster, list(students.values()), unmatched, possible, matcher.by_group)
     for one in found.students:
         try:
             if one.handed_in:
-                _settle(one, {book: rows_of.get((one.student, book), []) for book in books}, found)
+                rows = {book: rows_of.get((one.student, book), []) for book in books}
+                _settle(one, rows, found)
+                _address(one, rows, matcher)
         except _Held as why:
             one.held = str(why)
     return found
@@ -87,10 +96,10 @@ def standings(roster: Roster, books: Sequence[Gradebook]) -> Standings:
 
 def _settle(one: Standing, rows: dict[Gradebook, list[Row]], found: Standings) -> None:
     unreadable = [row for row in one.handed_in if row.fault and not row.cell(TOTAL)]
-    lacking = []
+    counted, lacking = [], []
     for book, own in rows.items():
         if usable := [row for row in own if not row.fault or row.cell(TOTAL)]:
-            one.counted.append((book, latest := _latest(usable)))
+            counted.append((book, latest := _latest(usable)))
             one.remarks += _remarks(book, latest, own)
         else:
             lacking.append(book.assignment.source.stem)
@@ -99,17 +108,29 @@ def _settle(one: Standing, rows: dict[Gradebook, list[Row]], found: Standings) -
     if one.student.excused:
         raise _Held(f"excused in {found.roster.lms}")
     one.remarks += [f"0 for {lesson}, which was not handed in" for lesson in lacking]
-    total = sum(_total(book, row) for book, row in one.counted)
-    grade = round(total * found.maximum / found.possible, 2) if found.possible else total
-    if found.roster.lms == MOODLE and not 0 <= grade <= found.maximum:
-        raise _Held(f"Moodle takes 0 to {as_points(found.maximum)}, and not {as_points(grade)}")
-    one.grade = grade
+    status, downloaded = one.student.status, any(label_of(row.file) for _, row in counted)
+    if _LATE_OR_DRAFT.search(status) or (downloaded and status.startswith("No submission")):
+        one.remarks.append(f"the worksheet says {status!r}")
+    total = sum(_total(book, row) for book, row in counted)
+    one.grade = round(total * found.maximum / found.possible, 2) if found.possible else total
+
+
+def _address(one: Standing, rows: dict[Gradebook, list[Row]], matcher: Matcher) -> None:
+    for book, own in rows.items():
+        for row in own:
+            if name := matcher.feedback_name(one.student, row, one.handed_in):
+                one.deliveries.append((name, book, row))
+            elif row.comment or (row.marks and row.counts):
+                one.remarks.append(
+                    f"the feedback on {row.file!r} cannot be uploaded, so send it yourself"
+                )
 
 
 def _is_later(row: Row, other: Row) -> bool:
     first, second = label_of(row.file), label_of(other.file)
     if first and second and first.upload and second.upload:
-        return first.upload > second.upload
+        # A download from Canvas holds one attempt, so its files were handed in together.
+        return first.upload > second.upload and abs(row.modified - other.modified) > SAME_TIME
     return row.modified > other.modified + SAME_TIME and other.modified > 0
 
 
@@ -131,11 +152,18 @@ def _remarks(book: Gradebook, latest: Row, rows: list[Row]) -> list[str]:
     remarks = ["late"] if (label := label_of(latest.file)) and label.late else []
     if latest.changed_under_override(book.assignment):
         remarks.append("the file has changed since you set points by hand")
+    if latest.passed_over:
+        remarks.append(PASSED_OVER)
     for row in rows:
-        if row is not latest and (row.overridden(book.assignment) or row.comment):
+        if row is latest:
+            continue
+        doubtful = _is_later(row, latest) or (row.fault and not _is_later(latest, row))
+        if row.overridden(book.assignment):
             remarks.append(f"what you typed is on {row.file}, which is not counted")
-        elif _is_later(row, latest) and not row.file.lower().endswith((".pdf", ".html")):
-            remarks.append(f"the later {row.file} is not counted: {row.fault or 'it is blank'}")
+        elif (as_number(row.cell(TOTAL)) or 0) > (as_number(latest.cell(TOTAL)) or 0):
+            remarks.append(f"the earlier {row.file} has more points, and is not counted")
+        elif doubtful and not row.file.lower().endswith((".pdf", ".html")):
+            remarks.append(f"{row.file} is not counted: {row.fault or 'it is later, but blank'}")
     return remarks
 
 
@@ -147,4 +175,7 @@ def _total(book: Gradebook, row: Row) -> float:
         raise _Held(f"{row.file} has no points for {', '.join(open_cells)}")
     if (total := as_number(row.cell(TOTAL))) is None:
         raise _Held(f"the total of {row.file} is {row.cell(TOTAL)!r}, which is not a number")
+    if not 0 <= total <= round(book.assignment.possible, 2):
+        most = as_points(book.assignment.possible)
+        raise _Held(f"the total of {row.file} is {row.cell(TOTAL)}, and must be from 0 to {most}")
     return total

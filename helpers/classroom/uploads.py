@@ -3,13 +3,13 @@
 import io
 import re
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import nbformat
 from helpers.classroom import spreadsheets
-from helpers.classroom.labels import CANVAS, label_of
+from helpers.classroom.labels import CANVAS
 from helpers.classroom.marks import as_points
-from helpers.classroom.standings import Standing, Standings
+from helpers.classroom.standings import Standings
 
 
 def grades(found: Standings) -> bytes:
@@ -36,25 +36,18 @@ def _no_formula(cell: str) -> str:
 
 
 def feedback(found: Standings) -> bytes:
-    return _zipped(dict(file for one in found.graded for file in _files_for(one, found)))
-
-
-def _files_for(one: Standing, found: Standings) -> Iterator[tuple[str, bytes]]:
-    """The LMS tells whose a file is by its name. A student for whom there is none gets no file."""
-    roster = found.roster
-    parts = [f"Grade: {as_points(one.grade or 0)} of {as_points(found.maximum)}\n"]
-    text = "\n\n".join([*parts, *(book.feedback_on(row) for book, row in one.counted)])
-    rows = [row for _, row in one.counted] + one.handed_in
-    labels = [label for row in rows if (label := label_of(row.file)) and label.lms == roster.lms]
-    if roster.lms == CANVAS:
-        if own := [label for label in labels if label.id == one.student.id and label.upload]:
-            name = max(own, key=lambda label: label.upload).path.split("/")[0]
-            yield name, _in_format_of(name, text)
-        return
-    numbers = {label.id for label in labels} if roster.by_name else {one.student.id}
-    if len(numbers) == 1:
-        name = re.sub(r"[\W_]+", " ", one.student.name).strip()
-        yield f"{name}_{numbers.pop()}_assignsubmission_file_/feedback.txt", text.encode()
+    """The LMS tells whose a file is by its name."""
+    parts: dict[str, list[str]] = {}
+    for one in found.graded:
+        grade = f"Grade: {as_points(one.grade or 0)} of {as_points(found.maximum)}\n"
+        for name, book, row in one.deliveries:
+            # Every member reads a group's file, and their grades may differ.
+            texts = parts.setdefault(name, [] if found.by_group else [grade])
+            if row.counts:
+                texts.append(book.feedback_on(row))
+            elif words := book.words_on(row):
+                texts.append(f"Comment on {row.file}:\n{words}\n")
+    return _zipped({name: _in_format_of(name, "\n\n".join(texts)) for name, texts in parts.items()})
 
 
 def _in_format_of(name: str, text: str) -> bytes:
