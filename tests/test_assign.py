@@ -262,7 +262,7 @@ def test_the_autograder_says_when_the_wrong_file_was_handed_in(tmp_path):
 
 def test_the_autograder_s_limits_lie_inside_the_container_s():
     limits = gradescope.limits_for(gradescope.ADVISED_MEMORY)
-    assert limits.memory < gradescope.ADVISED_MEMORY == 2e9
+    assert limits.container_memory < gradescope.ADVISED_MEMORY == 2e9
     assert limits.seconds == Limits().seconds
     assert limits.deadline - time.monotonic() < gradescope.SECONDS < 600
 
@@ -339,7 +339,9 @@ def test_a_small_container_without_bubblewrap(tmp_path, monkeypatch, listener):
         raise sandbox.NoSandbox("there is none.")
 
     monkeypatch.setattr(sandbox.Sandbox, "hiding", refuse)
-    monkeypatch.setattr(gradescope, "limits_for", lambda memory: Limits(memory=1_500_000_000))
+    monkeypatch.setattr(
+        gradescope, "limits_for", lambda memory: Limits(container_memory=1_500_000_000)
+    )
     lesson = Assignment.named("1").source
     cells = cells_of(
         lesson,

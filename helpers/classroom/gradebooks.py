@@ -181,7 +181,8 @@ class Gradebook:
         # Excel needs the byte-order mark to show accents.
         content = text.encode("ascii" if text.isascii() else "utf-8-sig")
         record.digest = _digest(content)
-        replace_file(self.folder / _NEXT, record.model_dump_json().encode() + b"\n")
+        stored = self.folder / RECORD if (self.folder / RECORD).exists() else None
+        replace_file(self.folder / _NEXT, record.model_dump_json().encode() + b"\n", like=stored)
         replace_file(self.folder / GRADEBOOK, content)
         (self.folder / _NEXT).replace(self.folder / RECORD)
 

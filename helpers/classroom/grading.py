@@ -145,9 +145,9 @@ def _mark(
     results = [scheduling.prepare(assignment, submission) for submission in found]
     places = {one.file: (book.row_for(one.file), one) for one in found}
 
-    def take(result: Result, final: bool = False) -> Row:
+    def take(result: Result) -> Row:
         row, submission = places[result.file]
-        row.take(result, submission, assignment.counted, final)
+        row.take(result, submission, assignment.counted)
         return row
 
     for result in results:
@@ -155,8 +155,6 @@ def _mark(
     book.save()
     try:
         scheduling.mark_all(assignment, results, sandbox, limits, jobs, lambda r: book.log(take(r)))
-        for result in results:
-            book.log(take(result, final=True))
     finally:
         book.save()
 

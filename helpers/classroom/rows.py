@@ -39,9 +39,7 @@ class Row(BaseModel):
     remark: str = ""
     left_out: bool = False  # of the grades, by the instructor or for a later file
 
-    def take(
-        self, result: Result, submission: Submission, counted: Collection[str], final: bool
-    ) -> None:
+    def take(self, result: Result, submission: Submission, counted: Collection[str]) -> None:
         """Take the marks of a run so far. An earlier mark stays until another replaces it."""
         fresh = {name: result.reported(name) for name in result.marks}
         waiting = {n for n, m in fresh.items() if m == UNREACHED}

@@ -92,7 +92,9 @@ def _digests(cell: NotebookNode) -> list[str]:
 
 def _write(path: Path, notebook: NotebookNode) -> None:
     if path.exists() and _holds_work(path):
-        kept = create_file(paths.ROOT / WORK_FOLDER / "rescued" / path.name, path.read_bytes())
+        kept = create_file(
+            paths.ROOT / WORK_FOLDER / "rescued" / path.name, path.read_bytes(), like=path
+        )
         print(f"{path.name} had been edited by hand. That version is now {kept}")
     replace_file(path, editions.to_text(notebook).encode())
 

@@ -4,6 +4,7 @@ import ast
 from functools import cache
 
 from helpers import device
+from helpers.faults import Unavailable
 from helpers.kernels.cuda_build import PLACEHOLDER, BuildError, load_cuda, usable_toolkit
 from helpers.notebook.sources import lesson_sources
 from helpers.show.display import Notice
@@ -29,6 +30,8 @@ def compile_if_edited(*cuda: str, binding: str | None = None) -> Notice | None:
     except BuildError as error:
         advice = "Start with the first error. `main.cpp` is the binding, and `cuda.cu` the rest."
         return Notice("bad", "Your C++ did not build.", advice, str(error))
+    except Unavailable as trouble:
+        return Notice("info", "Not compiled.", str(trouble))
     limit = "" if device.HAS_GPU else " Running it needs a GPU."
     return Notice("good", "It builds.", f"The compiler accepts your edited C++.{limit}")
 

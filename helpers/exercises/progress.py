@@ -7,6 +7,7 @@ from typing import Any
 
 from helpers import device, worker
 from helpers.exercises.marking import NOT_ATTEMPTED, Exercise, Verdict, mark
+from helpers.faults import Unavailable
 from helpers.notebook import contents, history
 from helpers.notebook.answers import definition_of, find_answer
 from helpers.notebook.dependencies import changed_by_calling
@@ -101,7 +102,7 @@ def _differences(task: Exercise, written: Written, live: Any) -> list[str]:
     try:
         prepare_worker(runner, written, task.seconds)
         afresh = runner.call(outline, written, task.name, timeout=task.seconds)
-    except (worker.WorkerError, device.NeedsGPU):  # which the verdict reports
+    except (worker.WorkerError, device.NeedsGPU, Unavailable):  # which the verdict reports
         return []
     now = outline(live, task.name)
     if afresh[task.name] != now[task.name]:

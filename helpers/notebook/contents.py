@@ -78,7 +78,7 @@ def write_page(folder: Path) -> None:
         if _GENERATED not in text:
             return
         if text != _signed(text.partition(_GENERATED)[0]):  # the learner has written in it
-            create_file(folder / EARLIER / PAGE, content)
+            create_file(folder / EARLIER / PAGE, content, like=page)
     replace_file(page, _page(folder, f"{REFERENCE}/docs").encode())
 
 

@@ -25,8 +25,8 @@ from helpers.notebook.kernel_files import KernelFiles
 from helpers.notebook.statements import statements_in
 from helpers.notebook.taint import NOT_YOURS, Taint
 from helpers.notebook.values import value_digests
-from helpers.show.display import Notice, quoted
 from helpers.report import Report
+from helpers.show.display import Notice, quoted
 from IPython.display import display
 
 RECORD_INTO = "ADD2SORT_RECORD_INTO"  # `add2sort build --execute` sets this to a folder

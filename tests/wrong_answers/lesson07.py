@@ -19,7 +19,7 @@ WRONG = {
             "(lanes == length // 2) * x",
             "infinity times 0",
         ),
-        ("tl.sum(", "tl.max(", "shape \\(2, 1\\)"),
+        ("tl.sum(", "tl.max(", "holds 0.0, and should hold -"),
         (', other=float("inf")', "", "held 0 in this run.*undefined"),
     ],
     "half_keys": [
