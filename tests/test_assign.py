@@ -352,7 +352,7 @@ def test_a_small_container_without_bubblewrap(tmp_path, monkeypatch, listener):
     gradescope.main(hand_in(tmp_path, files))
     tests = json.loads((tmp_path / "results" / "results.json").read_text())["tests"]
     assert [test.get("score") for test in tests] == [0, 1, 1, None]
-    assert "PermissionError" in tests[0]["output"] and "of memory" in tests[3]["output"]
+    assert "PermissionError" in tests[0]["output"] and "more memory" in tests[3]["output"]
 
 
 def test_an_answer_for_which_no_time_is_left_is_not_given_zero():

@@ -8,6 +8,7 @@ from answers import EXERCISES, SOURCES, right_answers, written, wrong_answers
 from helpers.checks import exercises_of
 from helpers.exercises import Answer, mark
 from helpers.notebook.sources import answer_cell, read_cells
+from helpers.notebook.written import Written
 
 
 def case(source, task, *rest, suffix=""):
@@ -52,6 +53,22 @@ def test_solution_passes_and_its_kernels_compile(source, task, monkeypatch):
 def test_blank_does_not_pass(source, task):
     verdict = mark(task, written(source, task.name, answer_cell(source, task.name).starter()))
     assert verdict.status in ("wrong", "not attempted"), verdict
+
+
+ODD_RESULTS = [
+    *("None", "1", "0.5", "'text'", "[]", "[None]", "(1, 2)", "[(1,), 'a']", "{}", "a[0]", "a"),
+    *(f"torch.ones({shape}, device='cuda')" for shape in ("()", "0", "3", "2, 3")),
+    *(f"lambda *a: {inner}" for inner in ("None", "1", "torch.ones(3, device='cuda')")),
+]
+
+
+@pytest.mark.parametrize(("source", "task"), EACH)
+def test_a_result_of_another_form_is_wrong_and_breaks_no_check(source, task):
+    """A check that raises leaves the answer unmarked, and then an instructor has to look at it."""
+    things = ["None", "[]", "{}", "'text'", *(f"lambda *a, **k: {odd}" for odd in ODD_RESULTS)]
+    for thing in things:
+        verdict = mark(task, Written(f"import torch\n{task.name} = {thing}", task.name))
+        assert verdict.status == "wrong", f"{thing}\n{verdict}\n{verdict.traceback}"
 
 
 @pytest.mark.parametrize(("source", "task", "old", "new", "diagnosis"), EACH_WRONG)

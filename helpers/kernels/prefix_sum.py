@@ -89,7 +89,11 @@ def fits_status_word(x: torch.Tensor) -> bool:
     return 8 * x.element_size() + growth < 62
 
 
-@linear(lambda gradient, shape: scan(gradient.flip(0)).flip(0))  # for autograd
+def _scan_backwards(gradient: torch.Tensor, shape: torch.Size) -> torch.Tensor:
+    return scan(gradient.flip(0)).flip(0)
+
+
+@linear(_scan_backwards)  # for autograd
 def scan(x: torch.Tensor, out: torch.Tensor | None = None) -> torch.Tensor:
     """The inclusive prefix sum of a 1-D tensor, with the dtype that `x.cumsum(0)` has.
 
