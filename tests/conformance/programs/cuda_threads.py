@@ -214,6 +214,31 @@ PROGRAMS = [
         41,
     ),
     case(
+        "a maximum by compare-and-swap",
+        """int mine = x[blockIdx.x * 64 + t], seen = *out, expected;
+        do { expected = seen; seen = atomicCAS(out, expected, max(mine, expected)); }
+        while (seen != expected);""",
+        (4, 64),
+        1,
+    ),
+    case(
+        "the last block resets its counter",
+        """__shared__ bool last; volatile int* parts = out + 2;
+        if (t == 0) { parts[blockIdx.x] = x[blockIdx.x]; __threadfence();
+          last = atomicAdd(out, 1) == gridDim.x - 1; }
+        __syncthreads();
+        if (last && t < gridDim.x) atomicAdd(out + 1, parts[t]);
+        if (last && t == 0) *out = 0;""",
+        (20, 64),
+        22,
+    ),
+    case(
+        "atomics for one block",
+        "atomicAdd_block(out + blockIdx.x, x[t]); atomicMax_block(out + 3 + blockIdx.x, x[t]);",
+        (3, 64),
+        6,
+    ),
+    case(
         "a flag from a later warp",
         """__shared__ volatile int flag; __shared__ int data; if (t == 0) flag = 0; __syncthreads();
         if (t < 32) { while (!flag) {} __threadfence_block(); out[t] = data; }

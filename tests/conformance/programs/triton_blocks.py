@@ -133,6 +133,17 @@ PROGRAMS = [
         "tl.histogram(a, 4); tl.histogram(a, 64, b > 0)",
         {"a": seeded("int32", 256, low=0, high=3), "b": seeded("int32", 256, seed=1)},
     ),
+    values(
+        "a masked-off value without a bin",
+        "tl.histogram(a, 4, (a >= 0) & (a < 4)); tl.histogram(a, 32, (a >= 0) & (a < 32))",
+        {"a": seeded("int32", 256, low=-40, high=70)},
+    ),
+    values(
+        "a value without a bin",
+        "tl.histogram(a, 4); tl.histogram(a, 32)",
+        {"a": seeded("int32", 256, low=-40, high=70)},
+        refusal="has no bin",
+    ),
     values("a sum of products", "tl.sum(a * a)", {"a": seeded("float32", 32)}, rtol=3e-7),
     values("join and split", "tl.join(a, b); tl.join(a, b).split()[1]; tl.interleave(a, b)", TABLE),
     values(
