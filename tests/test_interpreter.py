@@ -239,13 +239,15 @@ def test_what_a_gpu_leaves_undefined_is_named(which, message):
 
 
 @no_gpu
-def test_a_value_without_a_bin_is_neither_dropped_nor_wrapped():
+@pytest.mark.parametrize("stray", [4, -4, 33])
+def test_a_value_without_a_bin_is_refused(stray):
     @triton.jit
     def counts(a, b):
         return tl.histogram(a, 4)
 
-    x = torch.tensor([1, 4, -4, 33], dtype=torch.int32)
-    assert applied(counts, x, x).tolist() == [0, 1, 0, 3]
+    x = torch.tensor([1, 3, stray, 0], dtype=torch.int32)
+    with pytest.raises(KernelFault, match=f"no bin for {stray}: its bins run from 0 to 3"):
+        applied(counts, x, x)
 
 
 def test_an_address_that_one_launch_stores_serves_the_next():

@@ -13,6 +13,7 @@ from helpers.emulation.interpreter.operations import (
     Function,
     Region,
     effect,
+    fault,
     needs_gpu,
     pure,
     runnable,
@@ -76,17 +77,20 @@ def _scan(op: Op) -> Function:
     return scan
 
 
-@pure("tt.histogram")
+@effect("tt.histogram")
 def _histogram(op: Op) -> Function:
-    """Triton does not say what becomes of a value that has no bin: 3.6 wraps it around, and 3.8
-    drops it. Here it lands in the last bin, so a kernel that relies on either is seen to fail.
-    """
     (bins,) = op.shape
 
-    def count(values: Array, mask: Array = None) -> Array:
+    def count(frame: Frame, values: Array, mask: Array = None) -> list[Array]:
         counted = (values.ravel() if mask is None else values[mask]).astype(np.int64)
-        slots = np.minimum(unsigned(counted), bins - 1).astype(np.intp)
-        return np.bincount(slots, minlength=bins).astype(np.int32)
+        if len(strays := counted[unsigned(counted) >= bins]):
+            raise fault(
+                frame,
+                f"`tl.histogram` has no bin for {strays[0]}: its bins run from 0 to {bins - 1}. "
+                "On a GPU, Triton 3.6 can count such a value in another bin, and 3.8 drops it. "
+                "Bring it into that range, or leave it out with `mask=`",
+            )
+        return [np.bincount(counted, minlength=bins).astype(np.int32)]
 
     return count
 
