@@ -75,6 +75,181 @@ def test_a_fence_for_one_block_does_not_reach_the_others():
     assert traced(CHAIN.replace("FENCE", "__threadfence_block()"), (4, 32)).races
 
 
+VOLATILE = "volatile int* v = out;\n"
+PACKED_LOOK_BACK = """if (t == 0) { v[b] = 4 * x[b] + (b ? 1 : 2); int sum = 0;
+    for (int p = b - 1; p >= 0; --p) { int s = v[p]; while (!s) s = v[p];
+      sum += s / 4; if (s & 2) break; }
+    v[b] = 4 * (sum + x[b]) + 2; }"""
+LOOK_BACK = """if (t == 0) { v[8 + b] = x[b]; FENCE; v[b] = 1; int sum = 0;
+    for (int p = b - 1; p >= 0; --p) { int s; while (!(s = v[p])) {} __threadfence();
+      sum += v[8 * s + p]; if (s == 2) break; }
+    v[16 + b] = sum + x[b]; FENCE; v[b] = 2; }"""
+VOLATILE_LOCK = "while (atomicCAS(out, 0, 1)) {} __threadfence(); v[1] += t; FENCE; *v = 0;"
+TICKET_LOCK = """if (t == 0) { int me = atomicAdd(out, 1); while (v[1] != me) {} __threadfence();
+    v[2] += b; FENCE; v[1] = me + 1; }"""
+
+
+@pytest.mark.parametrize("body", [LOOK_BACK, VOLATILE_LOCK, TICKET_LOCK])
+def test_volatile_data_needs_a_fence_before_its_flag(body):
+    assert not traced(VOLATILE + body.replace("FENCE", "__threadfence()"), (4, 32)).races
+    assert traced(VOLATILE + body.replace("FENCE", ""), (4, 32)).races
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        PACKED_LOOK_BACK,
+        # The first look at a flag is outside the loop, and the flag is the data.
+        "if (t == 0) { int s = b ? v[b - 1] : 1; while (!s) s = v[b - 1]; v[b] = s + x[b]; }",
+        # A warp waits together, and so does a block.
+        "if (t == 0) v[b] = 1 + b; int s; do s = t < b ? v[t] : 1; while (__any_sync(~0u, !s));"
+        "out[8 + 32 * b + t] = s;",
+        "__shared__ int s; if (t == 0) v[b] = 1 + b;"
+        "do { __syncthreads(); if (t == 0) s = v[3 - b]; __syncthreads(); } while (!s);"
+        "out[8 + 32 * b + t] = s;",
+        # The data is read again with each look at the flag.
+        "if (t == 0) { int s = 1, d = 0;"
+        "if (b) do { s = v[b - 1]; __threadfence(); d = v[7 + b]; } while (!s);"
+        "v[8 + b] = d + 1; __threadfence(); v[b] = 1; }",
+        # Nobody waits: a look only saves work.
+        "if (*v) return; if (x[32 * b + t] % 50 == 7) *v = 1;",
+        "__shared__ int s; if (t == 0) s = *v; __syncthreads(); if (s) return;"
+        "if (x[32 * b + t] % 50 == 7) *v = 1;",
+        "if (x[32 * b + t] > *v) atomicMax(out, x[32 * b + t]);",
+        # Peterson's lock, in which two threads store to one flag.
+        "if (t == 0 && b < 2) { v[b] = 1; v[2] = 1 - b; __threadfence();"
+        "while (v[1 - b] && v[2] != b) {} __threadfence(); v[3] += 1; __threadfence(); v[b] = 0; }",
+    ],
+)
+def test_a_volatile_flag_is_no_race(body):
+    trace = traced(VOLATILE + body, (4, 32), 200)
+    assert not (trace.races or trace.undefined or trace.out_of_bounds)
+
+
+@pytest.mark.parametrize(
+    ("body", "blocks", "between"),
+    [
+        ("if (t == 0) *v = *v + 1;", 2, "blocks"),
+        ("if (t == 0 && *v < 9) *v += 1;", 2, "blocks"),
+        ("if (*v < x[t]) *v = x[t];", 1, "warps"),
+        ("if (t == 0) *v = b;", 2, "blocks"),
+        ("if (b + t == 0) *v = 0; __syncthreads(); atomicAdd(out, 1);", 2, "blocks"),
+        ("atomicAdd(out, 1); out[1 + t] = *v;", 1, "warps"),
+        (
+            "v[t] = t; for (int d = blockDim.x / 2; d; d /= 2) if (t < d) v[t] += v[t + d];",
+            1,
+            "warps",
+        ),
+        (
+            "v[t] = t; __syncthreads(); for (int d = blockDim.x / 2; d; d /= 2)"
+            "if (t < d) { int other = v[t + d]; if (other > v[t]) v[t] = other; }",
+            1,
+            "threads",
+        ),
+    ],
+)
+def test_volatile_hides_no_race(body, blocks, between):
+    races = traced(VOLATILE + body, (blocks, 64), 65).races
+    assert between in {race.between for race in races}
+    assert "`volatile` makes no update atomic" in str(races[0])
+
+
+@pytest.mark.parametrize(
+    ("body", "races"),
+    [
+        ("atomicAdd_block(out + b, 1);", False),
+        ("atomicAdd_block(out + b, 1); atomicAdd(out + b, 2);", False),
+        ("atomicAdd_system(out, 1); atomicAdd(out, 2);", False),
+        ("atomicAdd_block(out, 1);", True),
+        ("if (b) atomicAdd(out, 1); else atomicMax_block(out, 2);", True),
+        ("if (b) atomicMax_block(out, 1); else while (!*(volatile int*)out) {}", True),
+    ],
+)
+def test_an_atomic_for_one_block_races_with_other_blocks(body, races):
+    found = traced(body, (2, 64)).races
+    assert bool(found) == races
+    assert all(race.between == "blocks" and "scope is one block" in str(race) for race in found)
+
+
+@pytest.mark.parametrize(
+    ("body", "races"),
+    [
+        ("int e; do { e = seen; seen = atomicCAS(out, e, e + t); } while (seen != e);", False),
+        ("for (int f; (f = atomicCAS(out, seen, seen + t)) != seen;) seen = f;", False),
+        (
+            "while (seen < t) { int f = atomicCAS(out, seen, t); if (f == seen) break; seen = f; }",
+            False,
+        ),
+        (
+            "while (atomicCAS(out, seen, seen + 1) != seen) seen = *out;"
+            "out[1 + b * 32 + t] = seen;",
+            False,
+        ),
+        ("atomicCAS(out, seen, seen + t);", True),
+        (
+            "while (atomicCAS(out + 1, 0, 1)) {} atomicExch(out, seen + 1);atomicExch(out + 1, 0);",
+            True,
+        ),
+        ("if (b) *out = 5; else while (atomicCAS(out, seen, seen + 1) != seen) seen = *out;", True),
+    ],
+)
+def test_a_compare_and_swap_loop_may_start_from_a_stale_guess(body, races):
+    assert bool(traced("int seen = *out;\n" + body, (2, 32), 65).races) == races
+
+
+@pytest.mark.parametrize(
+    ("then", "races"),
+    [
+        ("if (t == 0 && ticket == gridDim.x - 1) *out = 0;", False),
+        ("if (last && t == 0) { out[1] = *out; *out = 0; }", False),
+        ("if (last && t == 33) *(volatile int*)out = 0;", False),
+        ("if (last) out[1 + t] = *out;", False),
+        ("if (t == 0) { while (*(volatile int*)out < gridDim.x) {} out[1 + b] = *out; }", False),
+        ("if (t == 0 && ticket == 0) *out = 0;", True),
+        ("if (t == 0 && ticket == gridDim.x - 2) out[1] = *out;", True),
+        *((f"if (t == 0 && b == {b}) *out = 0;", True) for b in range(3)),
+    ],
+)
+def test_the_block_with_the_last_ticket_may_reset_the_counter(then, races):
+    start = """__shared__ bool last; int ticket = 0;
+        if (t == 0) { ticket = atomicAdd(out, 1); last = ticket == gridDim.x - 1; }
+        __syncthreads();"""
+    assert bool(traced(start + then, (3, 64), 65).races) == races
+
+
+def test_a_ticket_without_a_barrier_says_nothing_to_other_threads():
+    body = "if (t == 0 && atomicAdd(out, 1) == 0) out[1] = 1;\nif (t == 40) *out = 0;"
+    assert traced(body).races
+
+
+@pytest.mark.parametrize(
+    ("body", "line"),
+    [
+        ("for (int i = 0; i < x[9]; ++i)\na[x[i] % 8]++;\nout[t] = a[t % 8];", 5),
+        ("a[x[t] % 8] = 1;\nif (a[x[3]])\natomicAdd(out, 1);", 5),
+        ("a[x[t] % 8] = 1;\nout[t] = x[a[x[3]] & 7];", 5),
+        ("a[x[t] % 8] = 1;\nout[t] = a[x[3]] < 0 && a[x[4]] < 0;", 5),
+        ("for (int i = 0; i < 8; ++i) a[i] = 0; a[x[t] % 8]++; out[t] = a[x[3]];", None),
+        # Unwritten elements are loaded, and nothing comes of them.
+        (
+            "for (int i = 0; i < x[3]; ++i) a[i] = x[t + i]; int sum = 0;"
+            "for (int i = 0; i < 8; ++i) if (i < x[3] && a[i] > 2) sum += a[i]; out[t] = sum;",
+            None,
+        ),
+        (
+            "struct Some { char n; int v[9]; } p, q; p.n = x[3];"
+            "for (int i = 0; i < p.n; ++i) p.v[i] = t; q = p; q.v[x[1]]++; out[t] = q.v[t % q.n];",
+            None,
+        ),
+    ],
+)
+def test_an_unwritten_part_of_a_local_array_must_not_be_used(body, line):
+    trace = traced("int a[8];\n" + body, n=80)
+    found = [(fault.kind, fault.where.number) for fault in trace.undefined]
+    assert found == ([("unwritten", line)] if line else [])
+    assert all("local array" in str(fault) for fault in trace.undefined)
+
+
 def test_two_names_for_one_tensor_race():
     launch, (x, _) = kernel("out[t] = x[63 - t];")[1, 64], tensors()
     assert "through x, which shares that memory" in str(helpers.trace(launch, x, x).races[0])

@@ -46,7 +46,7 @@ class Trace:
             for data in record["launches"]
         ]
         self._of_threads = [launch for launch in self.launches if isinstance(launch, ThreadLaunch)]
-        # In CUDA C++: unwritten shared memory that is read, barriers that threads disagree about...
+        # In CUDA C++: unwritten memory that is read, barriers that threads disagree about...
         self.undefined = [fault for launch in self._of_threads for fault in launch.undefined]
         self.out_of_bounds = [
             (ThreadOutOfBounds if "thread" in fields else OutOfBounds)(

@@ -10,4 +10,5 @@ modelled raises `NeedsGPU`.
     integers ... printing      the instructions
     waiting, machine           which threads run next
     log, ordering              what a trace is made of
+    synchronisation            which accesses are flags, and which are plain data
 """

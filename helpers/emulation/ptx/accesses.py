@@ -5,6 +5,7 @@ from typing import NoReturn
 
 import numpy as np
 from helpers.emulation.interpreter.memory import Region
+from helpers.emulation.ptx import doubts
 from helpers.emulation.ptx.faults import VERBS, ThreadOutOfBounds
 from helpers.emulation.ptx.log import Site
 from helpers.emulation.ptx.parsing import Address, Instruction
@@ -20,7 +21,6 @@ from helpers.emulation.ptx.registers import (
 from helpers.emulation.ptx.spaces import WINDOWS, Copies, Lanes, Target, elements_of, space_of
 
 _SPACES = {name: name for name in WINDOWS} | {"param": "local", "shared::cta": "shared"}
-_ORDERED = {"volatile", "relaxed", "acquire", "release", "acq_rel"}
 _NULL_PAGE = 2**32
 _NEAR_IN_SHARED = range(-(2**18), 2**22)  # offsets that a slip in an index could give
 
@@ -42,11 +42,10 @@ class Access:
         narrow = operands.sizes.get(address.base) == 4
         self._base = operands.reader(address.base, "u32" if narrow else "s64")
         self._offset = np.int64(address.offset)
-        self._ordered = kind == "atomic" or not _ORDERED.isdisjoint(modifiers)
         self._releases = "release" in modifiers or "acq_rel" in modifiers
 
-    def places(self, group: Group, stored: list[Array]) -> Iterator[tuple[Array, Array, Lanes]]:
-        """For each array that is touched: its elements, the indices, and whose those are."""
+    def places(self, group: Group, stored: list[Array]) -> Iterator[tuple[Target, Array, Lanes]]:
+        """Each array that is touched, the indices in its `elements_of`, and whose those are."""
         machine, size = group.machine, self.dtype.itemsize
         machine.reach(self.step)
         if self._releases and machine.order:
@@ -70,18 +69,21 @@ class Access:
             if isinstance(target, Copies):
                 owners = machine.block_of[ids] if target.declared.space == "shared" else ids
                 offsets = offsets + owners * target.pitch
-            yield elements_of(target, size), offsets >> size.bit_length() - 1, lanes
+                if machine.order and target.declared.space == "local":
+                    doubts.follow_local(group, self.step, target, offsets, lanes, size)
+            yield target, offsets >> size.bit_length() - 1, lanes
 
     def _site(self, group: Group, target: Target) -> Site:
-        space, ordered = space_of(target), self._ordered
-        # Old code uses `volatile` to count on a warp's threads being in step. That is no flag.
-        if space == "shared" and self.kind == "load" and "volatile" in self.step.modifiers:
-            ordered = self.step.where in group.machine.program.polling_lines
-        sizes = self.width, self.dtype.itemsize
-        program = group.machine.program
-        in_turn = self.kind == "atomic" and program.serves_in_turn(self.step)
-        how = ordered, in_turn, program.needs_old_value(self.step)
-        return Site(self.step.where, self.kind, target.name, space, *sizes, *how)
+        program, step = group.machine.program, self.step
+        return Site(
+            *(step.where, self.kind, target.name, space_of(target), self.width),
+            part=self.dtype.itemsize,
+            scope=program.synchronisation.scope_of(step),
+            volatile="volatile" in step.modifiers,
+            awaited=id(step) in program.synchronisation.awaited,
+            in_turn=self.kind == "atomic" and program.serves_in_turn(step),
+            reads=program.needs_old_value(step),
+        )
 
     def _itemsize(self, target: Target) -> int:
         known = target.tensor.itemsize if isinstance(target, Region) else target.declared.itemsize
@@ -145,7 +147,8 @@ def _load(step: Instruction, operands: Operands) -> Step:
 
     def load(group: Group) -> None:
         values = np.empty((len(writers), len(group.ids)), f"u{access.dtype.itemsize}")
-        for elements, indices, lanes in access.places(group, []):
+        for array, indices, lanes in access.places(group, []):
+            elements = elements_of(array, access.dtype.itemsize)
             for part, value in enumerate(values):
                 value[lanes] = elements[part:].take(indices)
         for write, value in zip(writers, values, strict=True):
@@ -163,7 +166,8 @@ def _store(step: Instruction, operands: Operands) -> Step:
 
     def store(group: Group) -> None:
         values = [read(group) for read in readers]
-        for elements, indices, lanes in access.places(group, values):
+        for array, indices, lanes in access.places(group, values):
+            elements = elements_of(array, access.dtype.itemsize)
             for part, value in enumerate(values):
                 elements[part:][indices] = value if len(value) == 1 else value[lanes]
 

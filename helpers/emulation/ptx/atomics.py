@@ -3,10 +3,11 @@
 from collections.abc import Callable
 
 import numpy as np
-from helpers.emulation.interpreter.datatypes import ELEMENTS
+from helpers.emulation.interpreter.datatypes import ELEMENTS, flushed, unsigned
 from helpers.emulation.ptx.accesses import Access
 from helpers.emulation.ptx.parsing import Instruction
 from helpers.emulation.ptx.registers import Array, Group, NotModelled, Operands, Step, builds
+from helpers.emulation.ptx.spaces import elements_of, space_of
 
 Update = Callable[..., Array]  # the new value, from the old one and the operands
 _UPDATES: dict[str, Update] = {
@@ -35,18 +36,25 @@ def _adder(type_name: str) -> Update:
     return add
 
 
+def _add_flushing(old: Array, more: Array) -> Array:
+    """In global memory, a subnormal float32 counts as zero. In shared memory it does not."""
+    return flushed(flushed(old) + flushed(more))
+
+
 def _serve(update: Update, memory: Array, indices: Array, values: list[Array]) -> Array:
     """Apply the updates, whose `indices` ascend, in their order. Returns what each one found."""
     found = np.empty(len(indices), memory.dtype)
     starts = np.flatnonzero(np.diff(indices, prepend=-1))
     lengths = np.diff(starts, append=len(indices))
-    if isinstance(update, np.ufunc):
-        long = lengths > _LONG_QUEUE
-        for start, stop in zip(starts[long], (starts + lengths)[long], strict=True):
-            queue = np.concatenate([memory[indices[start], None], values[0][start:stop]])
-            states = update.accumulate(queue, dtype=memory.dtype)
-            found[start:stop], memory[indices[start]] = states[:-1], states[-1]
-        starts, lengths = starts[~long], lengths[~long]
+    ufunc = np.add if update is _add_flushing else update
+    if isinstance(ufunc, np.ufunc):
+        for i in np.flatnonzero(lengths > _LONG_QUEUE):
+            turns, at = slice(starts[i], starts[i] + lengths[i]), indices[starts[i]]
+            queue = np.concatenate([memory[at, None], values[0][turns]])
+            states = ufunc.accumulate(queue, dtype=memory.dtype)
+            if ufunc is update or update(states[:-1], queue[1:]).tobytes() == states[1:].tobytes():
+                found[turns], memory[at], lengths[i] = states[:-1], states[-1], 0
+        starts, lengths = starts[lengths > 0], lengths[lengths > 0]
     while len(starts):  # the first of every queue, then the second...
         at = indices[starts]
         old = found[starts] = memory[at]
@@ -61,7 +69,7 @@ def _serve(update: Update, memory: Array, indices: Array, values: list[Array]) -
 
 def _unchanged(update: Update, old: Array, queue: list[Array]) -> int:
     """How many updates in a row leave `old` as it is, as all do that wait for a lock."""
-    changes = update(old.repeat(len(queue[0])), *queue) != old
+    changes = unsigned(update(old.repeat(len(queue[0])), *queue)) != unsigned(old)
     return max(int(changes.argmax()), 1) if changes.any() else len(changes)
 
 
@@ -74,7 +82,8 @@ def _atomic(step: Instruction, operands: Operands) -> Step:
         raise NotModelled
     access = Access(step, operands, "atomic", address)
     type_name = access.type_name
-    update = _adder(type_name) if type_name in ("bf16", "f16x2", "bf16x2") else _UPDATES[name]
+    in_shared = _adder(type_name) if type_name in ("bf16", "f16x2", "bf16x2") else _UPDATES[name]
+    in_global = _add_flushing if (name, type_name) == ("add", "f32") else in_shared
     readers = [operands.reader(source, type_name) for source in sources[: 1 + (name == "cas")]]
     write = operands.writer(target, type_name)
 
@@ -82,11 +91,12 @@ def _atomic(step: Instruction, operands: Operands) -> Step:
         machine = group.machine
         values = [group.spread(read(group)) for read in readers]
         found = np.empty(len(group.ids), access.dtype)
-        for elements, indices, lanes in access.places(group, []):
+        for array, indices, lanes in access.places(group, []):
+            update = in_global if space_of(array) == "global" else in_shared
             order = machine.shuffled(len(indices))
             order = order[np.argsort(indices[order], kind="stable")]
             served = np.arange(len(found))[lanes][order]
-            memory = elements.view(access.dtype)
+            memory = elements_of(array, access.dtype.itemsize).view(access.dtype)
             queue = [value[served] for value in values]
             old = found[served] = _serve(update, memory, indices[order], queue)
             if machine.order:

@@ -1,15 +1,19 @@
-"""Follow the values that a shuffle has read from a lane that took no part.
+"""Follow undefined values: those that a shuffle has read from a lane that took no part, and, in a
+trace, those that a thread has loaded from a part of a local array that it has not written.
 
-Right code often makes such a value, in a lane whose result is never used. So it is a fault only
-to store it. Beside each register is a shadow: 0, or the number of the shuffle that it depends on.
+Right code often makes such a value, and never uses it. So it is a fault only to store it where
+others can read it, or to let an unwritten one choose an address or a branch. Beside each register
+is a shadow: 0, or the number of the shuffle or load that it depends on.
 """
 
 import functools
 
 import numpy as np
 from helpers.emulation.ptx.flow import read_by, written_by
-from helpers.emulation.ptx.parsing import Instruction
+from helpers.emulation.ptx.parsing import Address, Instruction, names_in
 from helpers.emulation.ptx.registers import Array, Group
+from helpers.emulation.ptx.spaces import UNWRITTEN, Copies, Lanes
+from helpers.emulation.ptx.speculation import conditions_of
 
 NO_DOUBT = np.zeros(1, np.uint32)
 
@@ -24,24 +28,63 @@ def doubt_of(group: Group, names: list[str]) -> Array:
 
 def follow(group: Group, step: Instruction) -> None:
     """Pass doubts on from the operands of `step`, which is about to run, to its results."""
-    if step.opcode == "selp":
-        _, first, second, choice = step.operands
-        chosen = np.where(group[choice], group[shadow(first)], group[shadow(second)])
-        doubt = np.maximum(chosen, group[shadow(choice)])
-    else:
-        doubt = doubt_of(group, read_by(step))
-    if is_visible_write(step) and doubt.any():
-        first = int(doubt.argmax())
-        shuffle = group.machine.doubted[int(doubt[first]) - 1]
-        lines = "".join(f"\n    {line}" for line in dict.fromkeys([shuffle.where, step.where]))
-        message = (
-            f"stored a value that a shuffle had read from a lane that took no part in it.{lines}\n"
-            "That lane had returned, or was not in the mask, or is beyond the end of the block. "
-            "Let every lane reach the shuffle, with a harmless value if it has no data."
-        )
-        raise group.machine.undefined("lane", group.ids[first], shuffle, message)
+    conditions = conditions_of(step)
+    doubt = doubt_of(group, [name for name in read_by(step) if name not in conditions])
+    for name, condition in conditions.items():
+        predicate = condition.removeprefix("!")
+        matters = (group[predicate] == (predicate == condition)) | (group[shadow(predicate)] > 0)
+        doubt = np.maximum(doubt, group[shadow(name)] * matters)
+    if is_visible_write(step) or step.opcode in ("bra", "brx"):
+        _report(group, step, doubt)
+    elif addresses := [a.base for a in step.operands if isinstance(a, Address)]:
+        _report(group, step, doubt_of(group, addresses))
     for name in written_by(step):
         group[shadow(name)] = doubt
+
+
+def follow_local(
+    group: Group, step: Instruction, array: Copies, offsets: Array, lanes: Lanes, size: int
+) -> None:
+    """Pass doubts on between a local array and the registers, of `size` bytes each, that `step`
+    stores or loads. A value of which some bytes are written, as in a padded struct, is defined.
+    """
+    elements = array.shadow.reshape(-1, size)
+    for part, name in enumerate(names_in(step.operands[step.opcode == "st"])):
+        indices, doubt = offsets // size + part, group.spread(group[shadow(name)])
+        if step.opcode == "st":
+            elements[indices] = doubt[lanes, None]
+        elif (found := elements[indices].min(axis=1)).any():
+            if (unwritten := found == UNWRITTEN).any():
+                found[unwritten] = group.machine.doubt(step)
+            doubt = group[shadow(name)] = doubt.copy()
+            doubt[lanes] = found
+
+
+def _report(group: Group, use: Instruction, doubt: Array) -> None:
+    """Raise for a shuffled value that `use` stores, and log each unwritten one that it uses."""
+    if not doubt.any():
+        return
+    machine = group.machine
+    for number, first in zip(*np.unique(doubt, return_index=True), strict=True):
+        if not number:
+            continue
+        origin, thread = machine.doubted[int(number) - 1], group.ids[first]
+        lines = "".join(f"\n    {line}" for line in dict.fromkeys([origin.where, use.where]))
+        if origin.opcode != "shfl" and machine.order:
+            message = (
+                f"uses a value that it loaded from a local array before it had written it.{lines}\n"
+                "A thread's own array does not start as zeros, unless it is declared with `= {}`."
+            )
+            log, fault = machine.order.log, machine.undefined("unwritten", thread, origin, message)
+            log.unwritten.setdefault(origin.where, (len(log.entries), fault))
+        elif is_visible_write(use):
+            message = (
+                f"stored a value that a shuffle had read from a lane that took no part in it."
+                f"{lines}\nThat lane had returned, or was not in the mask, or is beyond the end of "
+                "the block. Let every lane reach the shuffle, with a harmless value if it has no "
+                "data."
+            )
+            raise machine.undefined("lane", thread, origin, message)
 
 
 def is_visible_write(step: Instruction) -> bool:

@@ -3,11 +3,14 @@
 The `.approx` instructions are computed exactly here, so they may differ in their last bits.
 """
 
+import math
 from collections.abc import Callable
+from fractions import Fraction
+from functools import partial
 
 import numpy as np
 from helpers.emulation.interpreter import floats
-from helpers.emulation.interpreter.datatypes import ELEMENTS, flushed, unsigned
+from helpers.emulation.interpreter.datatypes import ELEMENTS, unsigned
 from helpers.emulation.ptx.parsing import Instruction
 from helpers.emulation.ptx.registers import (
     DTYPES,
@@ -38,6 +41,16 @@ _EXACT: dict[str, Function] = {  # in the operands' own type
     "min": floats.min_number,
     "max": floats.max_number,
 }
+# For a rounded result `r`: a number that has the sign of the exact result minus `r`.
+_RESIDUALS: dict[str, Callable[..., Fraction]] = {
+    "add": lambda r, a, b: a + b - r,
+    "sub": lambda r, a, b: a - b - r,
+    "mul": lambda r, a, b: a * b - r,
+    "div": lambda r, a, b: a / b - r,
+    "rcp": lambda r, a: 1 / a - r,
+    "sqrt": lambda r, a: a - r * r,
+    **dict.fromkeys(["fma", "mad"], lambda r, a, b, c: a * b + c - r),
+}
 _APPROXIMATE: dict[str, Function] = {
     "rsqrt": lambda a: 1 / np.sqrt(a),
     "ex2": np.exp2,
@@ -65,17 +78,36 @@ _COMPARISONS: dict[str, Function] = {
 _LOGIC: dict[str, Function] = {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
 
 
+def _direction(step: Instruction) -> str:
+    """The rounding mode, or "" if it is to the nearest."""
+    return next((mode for mode in _DIRECTED if mode in step.modifiers), "")
+
+
+def _flusher(type_name: str, step: Instruction) -> Function:
+    """Turns subnormal floats into zeros of their sign, if the instruction does."""
+    if "ftz" not in step.modifiers or (step.opcode == "cvt" and type_name != "f32"):
+        return lambda held: held
+    element = ELEMENTS[type_name]
+    exponent, sign = int(unsigned(element.encode([np.inf]))[0]), 1 << 8 * element.width - 1
+
+    def flush(held: Array) -> Array:
+        bits = unsigned(held)
+        return np.where(bits & exponent, bits, bits & sign).view(held.dtype)
+
+    return flush
+
+
 def _decoder(type_name: str, step: Instruction) -> Function:
     if type_name not in ELEMENTS:
         return lambda held: held
-    decode = ELEMENTS[type_name].decode
-    return (lambda held: flushed(decode(held))) if "ftz" in step.modifiers else decode
+    decode, flush = ELEMENTS[type_name].decode, _flusher(type_name, step)
+    return lambda held: decode(flush(held))
 
 
 def _encoder(type_name: str, step: Instruction) -> Function:
     """Rounds a value that is exact, or at least is on the right side of every float of the type."""
     element, modifiers = ELEMENTS[type_name], step.modifiers
-    mode = next((mode for mode in _DIRECTED if mode in modifiers), "")
+    mode, flush = _direction(step), _flusher(type_name, step)
 
     def encode(value: Array) -> Array:
         if "sat" in modifiers:
@@ -83,16 +115,18 @@ def _encoder(type_name: str, step: Instruction) -> Function:
         if "relu" in modifiers:
             value = np.maximum(value, 0)
         held = element.encode(value)
-        if mode:
-            error = value - element.decode(held)
-            negative = np.signbit(value)
-            inward, outward = (np.where(negative, -error, error) * s > 0 for s in (-1, 1))
-            away = {"rz": False, "rm": negative, "rp": ~negative}[mode]
-            bits = unsigned(held) + (outward & away) - (inward & np.logical_not(away))
-            held = bits.view(held.dtype)
-        return flushed(held) if "ftz" in modifiers else held
+        return flush(_redirected(held, value - element.decode(held), mode) if mode else held)
 
     return encode
+
+
+def _redirected(nearest: Array, error: Array, mode: str) -> Array:
+    """`nearest + error`, rounded in the direction `mode`. Only the error's sign matters."""
+    negative = nearest.view(f"i{nearest.itemsize}") < 0
+    inward, outward = (np.where(negative, -error, error) * sign > 0 for sign in (-1, 1))
+    away = {"rz": False, "rm": negative, "rp": ~negative}[mode]
+    bits = unsigned(nearest) + (outward & away) - (inward & np.logical_not(away))
+    return bits.view(nearest.dtype)
 
 
 def _in_pairs(fn: Function, type_name: str) -> Function:
@@ -107,33 +141,52 @@ def _in_pairs(fn: Function, type_name: str) -> Function:
     return both
 
 
-def _closely(opcode: str) -> Function:
-    """The operation, with enough extra bits to be rounded in any direction."""
-    if opcode in ("add", "sub"):
-        sign = 1 if opcode == "add" else -1
-        return lambda a, b: (
-            a.astype(np.longdouble) + sign * b
-            if a.itemsize == 8
-            else floats.multiply_add(b, np.full(1, sign, b.dtype), a)
-        )
-    if opcode in ("fma", "mad"):
-        return floats.multiply_add
-    return lambda *values: _EXACT[opcode](*(a.astype(np.longdouble) for a in values))
+def _error_sign(opcode: str, nearest: float, *operands: float) -> int:
+    """The sign of the exact result minus the `nearest` double."""
+    by_zero = opcode in ("div", "rcp") and operands[-1] == 0
+    if by_zero or math.isnan(nearest) or not all(map(math.isfinite, operands)):
+        return 0
+    if math.isinf(nearest):  # it has overflowed
+        return -1 if nearest > 0 else 1
+    residual = _RESIDUALS[opcode](*map(Fraction, (nearest, *operands)))
+    return (residual > 0) - (residual < 0)
+
+
+def _directed(opcode: str, mode: str) -> Function:
+    """The operation, giving a double that `mode` rounds as it would round the exact result."""
+    error_signs = np.vectorize(partial(_error_sign, opcode), [np.int8])
+
+    def compute(*values: Array) -> Array:
+        if values[0].itemsize == 8:
+            nearest = _EXACT[opcode](*values)
+            return _redirected(nearest, error_signs(nearest, *values), mode)
+        if opcode in ("add", "sub"):
+            a, b = values
+            return floats.multiply_add(b, np.full(1, 1 if opcode == "add" else -1, b.dtype), a)
+        if opcode in ("fma", "mad"):
+            return floats.multiply_add(*values)
+        return _EXACT[opcode](*(a.astype(np.float64) for a in values))
+
+    def sum_down(*values: Array) -> Array:
+        """Terms that cancel give −0.0 in this mode, and 0.0 in every other."""
+        total, (first, *factor, last) = compute(*values), values
+        zero = np.copysign(0, -_EXACT[opcode](-first, *factor, -last))
+        return np.where(total == 0, zero, total)
+
+    return sum_down if mode == "rm" and opcode in ("add", "sub", "fma", "mad") else compute
 
 
 @builds([*_EXACT, *_APPROXIMATE], ON_FLOATS)
 def _arithmetic(step: Instruction, operands: Operands) -> Step:
     only(step, "rn", *_DIRECTED, "ftz", "sat", "relu", "approx", "full", "NaN")
     type_name = step.modifiers[-1]
-    single, directed = type_name.removesuffix("x2"), {*_DIRECTED} & {*step.modifiers}
-    if directed and type_name == "f64" and step.opcode in ("fma", "mad"):
-        raise NotModelled
+    single, mode = type_name.removesuffix("x2"), _direction(step)
     if step.opcode in _APPROXIMATE:
         fn: Function = lambda a: _APPROXIMATE[step.opcode](a.astype(np.float64))  # noqa: E731
     elif "NaN" in step.modifiers:
         fn = floats.minimum if step.opcode == "min" else floats.maximum
     else:
-        fn = _closely(step.opcode) if directed else _EXACT[step.opcode]
+        fn = _directed(step.opcode, mode) if mode else _EXACT[step.opcode]
     decode, encode = _decoder(single, step), _encoder(single, step)
 
     def compute(*held: Array) -> Array:

@@ -26,6 +26,10 @@ class BasicBlock:
     closes_loop: bool = False  # an empty block through which every way back to a loop's top goes
     polls: bool = False  # that loop may be waiting for another thread's write
 
+    @property
+    def steps(self) -> list[Instruction]:
+        return [*self.body, self.end] if self.end else self.body
+
     def inputs(self) -> set[str]:
         """The registers whose values come from outside, or are needed after a wait has begun."""
         at_end = set(read_by(self.end)) if self.end else set()
@@ -58,17 +62,17 @@ class Flow:
         blocks = _reverse_postorder(_cut(body))
         place = {block: i for i, block in enumerate(blocks)}
         loops = _loops(blocks, place)
-        self.polling: list[Instruction] = []  # the code of the loops that poll
+        self.loops: list[set[BasicBlock]] = []  # the basic blocks of each
         keys: dict[BasicBlock, tuple[float, ...]] = {
             block: (*(place[top] for top, inside in loops.items() if block in inside), place[block])
             for block in blocks
         }
         for top, inside in loops.items():
-            steps = [step for b in inside for step in (*b.body, b.end) if step]
+            steps = [step for block in inside for step in block.steps]
             where = min(inside, key=lambda b: (top not in b.successors, -place[b]))
             back = Instruction("bra", (), (), (where.end or steps[-1]).where)
             last = BasicBlock([], back, [top], closes_loop=True, polls=_polls(steps))
-            self.polling += steps if last.polls else []
+            self.loops.append(inside | {last})
             for block in inside:
                 block.successors = [last if s is top else s for s in block.successors]
             keys[last] = (*keys[top][:-1], math.inf)

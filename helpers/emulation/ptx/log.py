@@ -25,7 +25,9 @@ class Site(NamedTuple):
     space: str  # "global" or "shared"
     width: int  # bytes for each thread
     part: int  # bytes for each element of a vector
-    ordered: bool  # atomic or volatile: two such accesses never race
+    scope: str  # for whom it is atomic: the "block", the "card", or "" for a plain access
+    volatile: bool
+    awaited: bool  # its thread acts on the value as on a flag: see `synchronisation`
     in_turn: bool  # threads that want one word of shared memory get it one after another
     reads: bool  # it depends on what the memory held
 
@@ -40,10 +42,11 @@ class Entry(NamedTuple):
     values: list[Array]  # the parts of what a store stored
     stamps: Stamps
     counts: Array | None = None  # for which of the threads, if not for all: see `speculation`
+    turns: Array | None = None  # of an awaited atomic: positions in `threads`, as they were served
 
     def counted(self) -> "Entry":
-        """Without the threads for which it does not count."""
-        if (keep := self.counts) is None:
+        """With only the threads for which it counts, in the order in which they were served."""
+        if (keep := self.turns if self.counts is None else self.counts) is None:
             return self
         stamps = Stamps(*(column[keep] for column in self.stamps))
         return Entry(self.site, self.time, self.threads[keep], self.offsets[keep], [], stamps)
@@ -58,6 +61,9 @@ class Log:
         self.passed: list[dict[Line, Array]] = []  # by machine: how often threads passed a barrier
         self.stray: Entry | None = None  # one block's part of the access that was out of bounds
         self.fault: Undefined | None = None
+        # By the line of a load of unwritten local memory: how many entries came before its value
+        # was first used, and the fault.
+        self.unwritten: dict[Line, tuple[int, Undefined]] = {}
 
     def order_for(self, first: int, blocks: int, pitch: int) -> "Recorder":
         return Recorder(self, first, blocks, pitch)
@@ -91,7 +97,7 @@ class Recorder(Order):
             )
         self.log.entries.append(self._entry(site, ids, offsets, values))
         self._latest = site, ids, offsets
-        if site.ordered and site.kind != "atomic":
+        if site.scope and site.kind != "atomic":
             self.served(np.arange(len(ids)), np.full(len(ids), site.kind == "store"))
 
     def until_used(self, load: int) -> None:
@@ -113,6 +119,8 @@ class Recorder(Order):
         and whether each turn changed the memory.
         """
         site, ids, offsets = self._latest
+        if site.kind == "atomic" and site.awaited:
+            self.log.entries[-1] = self.log.entries[-1]._replace(turns=order)
         words = (site.array, site.space == "shared", offsets[order])
         self.hand_over(ids[order], *words, site.kind != "store", changed)
 

@@ -50,7 +50,7 @@ class Machine:
         self.spaces = Spaces(run.memory, run.arrays, blocks, self.size)
         self.order = run.log.order_for(first, blocks, self.pitch) if run.log else None
         self.waiting = Waiting(self)
-        self.doubted: list[Instruction] = []  # the shuffles that have read an absent lane
+        self.doubted: list[Instruction] = []  # those that have given an undefined value
         self._ready: dict[int, list[Array]] = {}  # threads, by the basic block that they need next
         self._polling: list[tuple[BasicBlock, Array]] = []  # those that let the others go first
         self._random = np.random.default_rng([run.settings.atomic_order // 2, first])
@@ -97,6 +97,8 @@ class Machine:
         elif not block.successors:
             self.waiting.leave(ids)
         elif code.choice:
+            if self.doubted and block.end:
+                doubts.follow(group, block.end)
             self._branch(block.successors, ids, code.choice(group))
         elif block.closes_loop:
             self._lap(block, ids)
@@ -177,11 +179,11 @@ class Machine:
         """An order in which to serve that many atomic updates."""
         return self._random.permutation(count)[:: -1 if self.run.settings.atomic_order % 2 else 1]
 
-    def doubt(self, shuffle: Instruction) -> np.uint32:
-        """The number that stands for a value that `shuffle` has read from an absent lane."""
-        if shuffle not in self.doubted:
-            self.doubted.append(shuffle)
-        return np.uint32(self.doubted.index(shuffle) + 1)
+    def doubt(self, step: Instruction) -> np.uint32:
+        """The number that stands for an undefined value that a shuffle or a load has given."""
+        if step not in self.doubted:
+            self.doubted.append(step)
+        return np.uint32(self.doubted.index(step) + 1)
 
     def position(self, thread: int) -> tuple[Position, Position]:
         """The thread's block in the grid, and its own place in that block."""

@@ -4,6 +4,7 @@ import linecache
 import re
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from helpers import device
@@ -12,14 +13,7 @@ from helpers import device
 from helpers.emulation.ptx import accesses, atomics, floats, integers, printing  # noqa: F401
 from helpers.emulation.ptx.doubts import is_visible_write
 from helpers.emulation.ptx.faults import LOCAL, needs_gpu
-from helpers.emulation.ptx.flow import (
-    WAITS,
-    BasicBlock,
-    Flow,
-    read_by,
-    sees_other_threads,
-    written_by,
-)
+from helpers.emulation.ptx.flow import WAITS, BasicBlock, Flow, read_by, written_by
 from helpers.emulation.ptx.linking import link
 from helpers.emulation.ptx.overflow import checked, divided_products
 from helpers.emulation.ptx.parsing import Function, Instruction, Module, Variable, names_in
@@ -37,6 +31,7 @@ from helpers.emulation.ptx.registers import (
 from helpers.emulation.ptx.spaces import MOST_SHARED_ARRAYS, Declared, base_of
 from helpers.emulation.ptx.specials import SPECIALS
 from helpers.emulation.ptx.speculation import Speculation
+from helpers.emulation.ptx.synchronisation import Synchronisation
 from helpers.emulation.ptx.waiting import Wait
 
 _STATEMENT_THEN_RETURN = re.compile(r";(\s|//[^\n]*)*return\s*;")
@@ -78,7 +73,6 @@ class Program:
         specials = {name: size for name, (size, _) in SPECIALS.items()}
         self.sizes = function.registers | symbols | arguments | specials
         self.flow = Flow(function.body)
-        self.polling_lines = {s.where for s in self.flow.polling if sees_other_threads(s)}
         self._fixed = _fixed_addresses(function.body, {v.name for v in variables})
         self.speculation = Speculation(self.flow.blocks, self._fixed)
         self._read = {name for step in function.body for name in read_by(step)}
@@ -147,6 +141,10 @@ class Program:
             step(group)
 
         return choose if uses else step
+
+    @cached_property
+    def synchronisation(self) -> Synchronisation:
+        return Synchronisation(self.flow)
 
     def serves_in_turn(self, atomic: Instruction) -> bool:
         """Whether threads that update one word of shared memory need a pass each.

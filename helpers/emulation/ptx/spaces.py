@@ -6,6 +6,7 @@ still says which array it was meant for. Remainders are true, and with them bank
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from helpers.emulation.interpreter.memory import SLOT_BITS, Memory, Region
@@ -15,6 +16,7 @@ from helpers.emulation.ptx.registers import POISON, UNSIGNED, Array
 WINDOWS = {"global": 0, "const": 0, "shared": -(3 << SLOT_BITS - 1), "local": -(7 << SLOT_BITS - 1)}
 _SLOT_BITS = {"shared": 24, "local": 32}  # an address in shared memory has only 32 bits
 MOST_SHARED_ARRAYS = 255
+UNWRITTEN = 2**16 - 1
 Lanes = slice | Array  # which of a group's threads
 
 
@@ -43,6 +45,11 @@ class Copies:
         self.pitch = -(-declared.nbytes // 16) * 16
         pattern = POISON[declared.itemsize if declared.itemsize in (1, 2, 8) else 4]
         self.data = pattern.repeat(owners * self.pitch // pattern.itemsize).view(np.uint8)
+
+    @cached_property
+    def shadow(self) -> Array:
+        """For each byte of a local array: `UNWRITTEN`, or what `doubts` knows of its value."""
+        return np.full(len(self.data), UNWRITTEN, np.uint16)
 
 
 Target = Region | Copies

@@ -28,13 +28,11 @@ class Speculation:
             for i, load in enumerate(block.body):
                 if load.opcode != "ld" or load.operands[1].base not in fixed:
                     continue
-                steps = [*block.body[i + 1 :], *filter(None, [block.end])]
-                carriers, choices = self._follow(steps, set(written_by(load)))
+                carriers, choices = self._follow(block.steps[i + 1 :], set(written_by(load)))
                 if carriers is None or carriers & inputs[block]:
                     continue
                 for other in (other for other in blocks if carriers & inputs[other]):
-                    steps = [*other.body, *filter(None, [other.end])]
-                    left, more = self._follow(steps, set(carriers))
+                    left, more = self._follow(other.steps, set(carriers))
                     choices += more
                     if left is None or left - carriers:
                         self.used_in[other].append(id(load))
@@ -50,7 +48,7 @@ class Speculation:
         """
         choices: list[tuple[Instruction, str]] = []
         for step in steps:
-            conditions = _conditions(step)
+            conditions = conditions_of(step)
             needed = carriers.intersection(read_by(step)) - conditions.keys()
             if needed and step.opcode in _SINKS:
                 return None, choices
@@ -60,7 +58,7 @@ class Speculation:
         return carriers & self._lasting, choices
 
 
-def _conditions(step: Instruction) -> dict[str, str]:
+def conditions_of(step: Instruction) -> dict[str, str]:
     """For each operand that may not matter, the predicate that is true if it does."""
     if step.opcode == "selp" and step.operands[1] != step.operands[2]:
         _, first, second, choice = step.operands

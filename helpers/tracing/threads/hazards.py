@@ -1,8 +1,11 @@
 """Find races, and reads of shared memory that nothing has written.
 
-Two accesses race when they touch one byte, one of them writes, they are not both atomic or
-volatile, and nothing puts them in order. The threads of a warp are not taken to be in step. Two
+Two accesses race when they touch one byte, one of them writes, they are not both atomic for each
+other, and nothing puts them in order. The threads of a warp are not taken to be in step. Two
 stores of the same value do not race, since either order gives the same result.
+
+`synchronisation` says which loads count as atomic. A volatile store does for those loads. For
+other writes it does only if the word is a flag, which some thread awaits.
 """
 
 import dataclasses
@@ -100,21 +103,56 @@ class Touches:
         rows = self._contested(writes)
         if not len(rows):
             return np.empty((2, 0), np.intp)
-        plain = self._of_entries(lambda entry: not entry.site.ordered)
         stores = self._of_entries(lambda entry: entry.site.kind == "store")
-        time = self._of_entries(lambda entry: entry.time)
-        everyone = np.ones(len(time), bool)
+        plain = self._of_entries(lambda entry: not entry.site.scope)
+        narrow = self._of_entries(lambda entry: entry.site.scope == "block")
+        awaited = self._of_entries(lambda entry: entry.site.awaited)
+        no_flag = stores & self._of_entries(lambda entry: entry.site.volatile)
+        no_flag[no_flag] = ~np.isin(self.place[no_flag], self.place[awaited])
+        atomic, any_two = writes & ~plain, (1, WARP_SIZE, self.pitch)
         found = [np.empty((2, 0), np.intp)]
-        for targets, seekers in ((writes & plain, everyone), (writes & ~plain, plain & ~writes)):
-            for writer, other in self._neighbours(rows[targets[rows]], rows[seekers[rows]]):
+        for targets, seekers, units in (
+            (writes & plain, np.ones_like(writes), any_two),
+            (atomic, plain & ~writes, any_two),
+            (no_flag, atomic, any_two),
+            (atomic & narrow, ~plain, (self.pitch,)),
+            (atomic, narrow, (self.pitch,)),
+        ):
+            pairs = self._neighbours(rows[targets[rows]], rows[seekers[rows]], units)
+            for writer, other in pairs:
                 one, two = np.minimum(writer, other), np.maximum(writer, other)
-                known = Stamps(*(column[two] for column in self.stamps))
-                facts = self.thread[one], time[one], self.thread[two], known
-                safe = self.log.knowledge.holds(self.pitch, *facts)
+                safe = self._in_order(one, two)
                 safe |= stores[one] & stores[two] & (self.value[one] == self.value[two])
+                if len(seen := np.flatnonzero(~safe & atomic[one])):
+                    safe[seen] = self._observed(one[seen], two[seen], rows[awaited[rows]])
                 pair = np.where(stores[other], [one, two], [writer, other])
                 found.append(pair[:, ~safe])
         return np.concatenate(found, axis=1)
+
+    @cached_property
+    def _time(self) -> Array:
+        return self._of_entries(lambda entry: entry.time)
+
+    def _in_order(self, one: Array, two: Array) -> Array:
+        """Whether each touch is sure to come before the later one that it is paired with."""
+        known = Stamps(*(column[two] for column in self.stamps))
+        facts = self.thread[one], self._time[one], self.thread[two], known
+        return self.log.knowledge.holds(self.pitch, *facts)
+
+    def _observed(self, one: Array, two: Array, readers: Array) -> Array:
+        """Whether each atomic write `one` was seen by a reader that is sure to come before `two`.
+
+        That needs no fence, as all agree on the order of the writes to one word. So the thread
+        that draws the last ticket may reset the counter.
+        """
+        seen, everyone = np.zeros(len(one), bool), int(self.thread.max()) + 1
+        for unit in (1, self.pitch, everyone) if len(readers) else ():
+            # The latest reader before `two`: in its thread, then in its block, then anywhere.
+            keys = np.sort(self.thread[readers] // unit << 32 | readers)
+            before = np.searchsorted(keys, self.thread[two] // unit << 32 | two) - 1
+            reader = keys[before] & 2**32 - 1
+            seen |= (one <= reader) & (reader < two) & self._in_order(reader, two)
+        return seen
 
     def _contested(self, writes: Array) -> Array:
         """The touches of places that are written, and that several threads touch."""
@@ -130,13 +168,16 @@ class Touches:
         contested = several & np.logical_or.reduceat(writes, starts)
         return np.flatnonzero(contested[np.cumsum(new) - 1])
 
-    def _neighbours(self, targets: Array, seekers: Array) -> Iterator[tuple[Array, Array]]:
+    def _neighbours(
+        self, targets: Array, seekers: Array, units: tuple[int, ...]
+    ) -> Iterator[tuple[Array, Array]]:
         """For each seeker, the nearest targets at its place: before it and after it, and from
-        another thread, warp and block. If those are in order with it, so are the further ones.
+        another group of threads, for each size in `units`. If those are in order with it, so are
+        the further ones.
         """
         if not len(targets) or not len(seekers):
             return
-        for unit in dict.fromkeys((1, WARP_SIZE, self.pitch)):
+        for unit in dict.fromkeys(units):
             theirs, mine = self.thread[targets] // unit, self.thread[seekers] // unit
             new = np.diff(theirs, prepend=-1) != 0
             run_of, edges = np.cumsum(new) - 1, np.append(np.flatnonzero(new), len(targets))

@@ -30,6 +30,8 @@ _ADVICE = {
     "or read it when all updates are done: after a barrier, or in a second launch.",
     "line": "Threads run in no fixed order. If each was meant to have an element of its own, check "
     "the index. If not, use an atomic, or make two steps with a barrier between them.",
+    "scope": "An atomic whose scope is one block, such as atomicAdd_block, is not atomic for other "
+    "blocks. Use the one for the whole card, such as atomicAdd.",
 }
 
 
@@ -42,6 +44,7 @@ class ThreadRace(Race):
     threads: tuple[Position, Position]
     example: int  # the index at which those two meet
     skipped: tuple[Position, Line] | None  # a barrier between the lines, and who missed it
+    sites: tuple[Site, Site]
 
     @property
     def index(self) -> int:
@@ -61,6 +64,9 @@ class ThreadRace(Race):
         lines = "".join(f"\n    {line}" for line in dict.fromkeys((writer.where, other.where)))
         cause = "line" if writer.where == other.where and self.between != "blocks" else self.between
         cause = "atomic" if (writer.kind, other.kind) == ("atomic", "load") else cause
+        scopes = {site.scope for site in self.sites}
+        if self.between == "blocks" and "block" in scopes and "" not in scopes:
+            cause = "scope"
         extent = f" In all, {len(self.indices):,} elements race." if len(self.indices) > 1 else ""
         advice = _ADVICE[cause] + extent
         if self.skipped and self.between != "blocks":
@@ -69,6 +75,8 @@ class ThreadRace(Race):
                 f"Thread {position_name(thread)} misses the barrier below. Look for a "
                 f"`return` or a condition that takes it past.{extent}\n    {barrier}"
             )
+        elif any(site.volatile for site in self.sites):
+            advice += " `volatile` makes no update atomic, and makes no thread wait."
         return (
             f"In {self.kernel}, {one} {_VERBS[writer.kind]} {place}, and {two} {again}.{lines}\n"
             f"{advice}"
@@ -108,7 +116,7 @@ class ThreadLaunch(Launch):
         self.undefined = [
             Undefined(**fields | {"where": Line(**fields["where"])}) for fields in data["undefined"]
         ]
-        # Whether it read unwritten shared memory before any race could have had an effect.
+        # Whether it read unwritten memory before any race could have had an effect.
         self.unwritten_first: bool = data["unwritten_first"]
         sites = [Site(Line(*where), *rest) for where, *rest in data["sites"]]
         numbers, counts = data["rows"].numpy().T
@@ -223,6 +231,7 @@ class ThreadLaunch(Launch):
                 threads,
                 race["index"],
                 skipped,
+                (steps[0].site, steps[1].site),
             )
 
     def __repr__(self) -> str:

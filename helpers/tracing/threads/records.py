@@ -23,7 +23,7 @@ class ThreadRecord:
         sites = {site: i for i, site in enumerate(dict.fromkeys(entry.site for entry in entries))}
         tensors = {region.name: Layout.of(region.tensor) for region in run.memory.regions}
         shared = self._shared_layouts(list(sites))
-        races, unwritten = [], []
+        races, unwritten = [], list(log.unwritten.values())
         for space, numbers in self._by_memory(log.entries):
             layouts = shared if space == "shared" else tensors
             touches = hazards.Touches(run, log, numbers, layouts)
@@ -79,4 +79,5 @@ class ThreadRecord:
 
 
 def _may_race(sites: list[Site]) -> bool:
-    return any(site.kind != "load" for site in sites) and not all(site.ordered for site in sites)
+    all_atomic = all(site.scope == "card" and not site.volatile for site in sites)
+    return any(site.kind != "load" for site in sites) and not all_atomic
