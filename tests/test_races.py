@@ -109,6 +109,22 @@ def test_a_counter_orders_only_for_the_program_that_comes_last(who, kinds):
 
 
 @triton.jit
+def resetting(x, counter, TICKET: tl.constexpr, SEM: tl.constexpr):
+    ticket = tl.atomic_add(counter, 1, sem=SEM)
+    if tl.program_id(0) == 3 if TICKET is None else ticket == TICKET:
+        tl.store(x, tl.load(counter))
+        tl.store(counter, 0)
+
+
+@pytest.mark.parametrize("sem", ["acq_rel", "relaxed"])
+@pytest.mark.parametrize(
+    ("ticket", "kinds"), [(3, []), (2, ["write-write"]), (None, ["write-write"])]
+)
+def test_the_program_with_the_last_ticket_may_reset_the_counter(sem, ticket, kinds):
+    assert kinds_of(resetting, 4, ticket, sem) == kinds
+
+
+@triton.jit
 def alone(x, words, WHAT: tl.constexpr, BARRIER: tl.constexpr):
     at = tl.arange(0, 16)
     if WHAT == "read back mirrored" or WHAT == "read back as a table":

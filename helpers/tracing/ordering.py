@@ -17,6 +17,8 @@ class Ordering:
     def __init__(self, launch: Launch) -> None:
         accesses, numbers = launch.accesses, dict[tuple[int, ...], int]()
         self.program = np.array([numbers.setdefault(a.program, len(numbers)) for a in accesses])
+        # The atomics that changed a word, and on whose results their programs then acted.
+        self.is_ticket = np.array([a.changed and a.instruction.decides for a in accesses])
         self.synchronises = any(a.instruction.acquires and a.instruction.decides for a in accesses)
         if self.synchronises:
             self._known, self._clock_of = self._clocks(launch, len(numbers))

@@ -1,8 +1,8 @@
 """Find the accesses whose outcome depends on an order that a GPU does not promise.
 
 Two accesses race when they touch one address, one of them writes, not both are atomic, and nothing
-puts them in order. Between programs only a lock or a flag does that, and between the lanes of one
-program a barrier. Two lanes of one store race when they hit one address.
+puts them in order. Between programs only a lock, a flag or a counter does that, and between the
+lanes of one program a barrier. Two lanes of one store race when they hit one address.
 """
 
 from collections.abc import Iterator
@@ -145,7 +145,10 @@ def _meetings(launch: Launch, touches: _Touches) -> Iterator[tuple[str, _Meeting
     of_kind = {kind: touches.where(kinds[touches.access] == i) for i, kind in enumerate(_VERBS)}
     ordering, reported = Ordering(launch), np.empty(0, np.int64)
     for writer, other in _PAIRS:
-        found = _between_programs(of_kind[writer], of_kind[other], ordering)
+        pair = [of_kind[writer], of_kind[other]]
+        if "atomic" in (writer, other):
+            pair = [_until_last_ticket(side, of_kind["atomic"], ordering) for side in pair]
+        found = _between_programs(pair[0], pair[1], ordering)
         found = found.where(~np.isin(found.address, reported))
         nearly = ordering.holds(found.writer, found.other, barriers=False)
         yield "read-write" if other == "load" else "write-write", found.where(~nearly)
@@ -158,6 +161,20 @@ def _meetings(launch: Launch, touches: _Touches) -> Iterator[tuple[str, _Meeting
 
     found = _within_programs(launch.accesses, touches, kinds, ordering.program)
     yield "barrier", found.where(~np.isin(found.address, np.append(reported, address[twice])))
+
+
+def _until_last_ticket(touches: _Touches, atomics: _Touches, ordering: Ordering) -> _Touches:
+    """Without what a program does to a counter after it has drawn the last ticket from it.
+
+    That comes after every atomic on the counter, whatever their `sem`.
+    """
+    if not (len(atomics.address) and ordering.is_ticket.any()):
+        return touches
+    last = atomics.bounds(touches.address)[1] - 1
+    ticket, program = atomics.access[last], ordering.program
+    after = (atomics.address[last] == touches.address) & (ticket < touches.access)
+    after &= ordering.is_ticket[ticket] & (program[ticket] == program[touches.access])
+    return touches.where(~after)
 
 
 def _between_programs(writers: _Touches, others: _Touches, ordering: Ordering) -> _Meetings:
