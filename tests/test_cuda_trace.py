@@ -217,6 +217,12 @@ def test_the_block_with_the_last_ticket_may_reset_the_counter(then, races):
     assert bool(traced(start + then, (3, 64), 65).races) == races
 
 
+def test_a_ticket_may_reach_the_block_through_an_array():
+    body = """extern __shared__ int s[]; if (t == 0) s[blockDim.x] = atomicAdd(out, 1);
+        __syncthreads(); if (t == 9 && s[blockDim.x] == gridDim.x - 1) *out = 0;"""
+    assert not traced(body, (5, 32, 256)).races
+
+
 def test_a_ticket_without_a_barrier_says_nothing_to_other_threads():
     body = "if (t == 0 && atomicAdd(out, 1) == 0) out[1] = 1;\nif (t == 40) *out = 0;"
     assert traced(body).races
@@ -230,6 +236,14 @@ def test_a_ticket_without_a_barrier_says_nothing_to_other_threads():
         ("a[x[t] % 8] = 1;\nout[t] = x[a[x[3]] & 7];", 5),
         ("a[x[t] % 8] = 1;\nout[t] = a[x[3]] < 0 && a[x[4]] < 0;", 5),
         ("for (int i = 0; i < 8; ++i) a[i] = 0; a[x[t] % 8]++; out[t] = a[x[3]];", None),
+        # The compiler keeps these in registers.
+        (
+            "for (int i = 0; i < x[9]; ++i)\nfor (int j = 0; j < 8; ++j) a[j] += x[i] * j;\n"
+            "out[t] = a[1] * a[2];",
+            5,
+        ),
+        ("float top; for (int i = 0; i < x[9]; ++i)\ntop = fmaxf(top, x[i]);\nout[t] = top;", 5),
+        ("for (int i = 0; i < x[9]; ++i) { if (i) out[t] += x[i] - *a; *a = x[i]; }", None),
         # Unwritten elements are loaded, and nothing comes of them.
         (
             "for (int i = 0; i < x[3]; ++i) a[i] = x[t + i]; int sum = 0;"

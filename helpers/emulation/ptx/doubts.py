@@ -1,21 +1,23 @@
 """Follow undefined values: those that a shuffle has read from a lane that took no part, and, in a
-trace, those that a thread has loaded from a part of a local array that it has not written.
+trace, those of a thread's own variables and arrays that it has not written.
 
 Right code often makes such a value, and never uses it. So it is a fault only to store it where
 others can read it, or to let an unwritten one choose an address or a branch. Beside each register
-is a shadow: 0, or the number of the shuffle or load that it depends on.
+is a shadow: 0, or the number of the instruction that first read the undefined value.
 """
 
 import functools
+from collections.abc import Collection
 
 import numpy as np
-from helpers.emulation.ptx.flow import read_by, written_by
+from helpers.emulation.ptx.flow import Flow, read_by, written_by
 from helpers.emulation.ptx.parsing import Address, Instruction, names_in
 from helpers.emulation.ptx.registers import Array, Group
 from helpers.emulation.ptx.spaces import UNWRITTEN, Copies, Lanes
 from helpers.emulation.ptx.speculation import conditions_of
 
 NO_DOUBT = np.zeros(1, np.uint32)
+_ARITHMETIC = ("add", "sub", "mul", "mad", "fma", "min", "max", "and", "or", "xor", "setp")
 
 
 def shadow(name: str) -> str:
@@ -24,6 +26,23 @@ def shadow(name: str) -> str:
 
 def doubt_of(group: Group, names: list[str]) -> Array:
     return functools.reduce(np.maximum, (group[shadow(name)] for name in names), NO_DOUBT)
+
+
+def unset_registers(flow: Flow, registers: Collection[str]) -> dict[str, Instruction]:
+    """The registers that arithmetic reads before any earlier instruction writes them, as it does
+    a sum that has no first value. Each comes with an instruction that reads it, or a copy of it.
+    """
+    unset, found = {name: name for name in registers}, {}
+    for step in (step for block in flow.blocks for step in block.steps):
+        originals = [unset[name] for name in read_by(step) if name in unset]
+        if step.opcode in _ARITHMETIC:
+            found = dict.fromkeys(originals, step) | found
+        for name in written_by(step):
+            if name in unset and step.opcode == "mov" and step.operands[1] in unset:
+                unset[name] = originals[0]
+            else:
+                unset.pop(name, None)
+    return found
 
 
 def follow(group: Group, step: Instruction) -> None:
@@ -72,8 +91,8 @@ def _report(group: Group, use: Instruction, doubt: Array) -> None:
         lines = "".join(f"\n    {line}" for line in dict.fromkeys([origin.where, use.where]))
         if origin.opcode != "shfl" and machine.order:
             message = (
-                f"uses a value that it loaded from a local array before it had written it.{lines}\n"
-                "A thread's own array does not start as zeros, unless it is declared with `= {}`."
+                f"uses a variable or an element of a local array that it has not written.{lines}\n"
+                "They do not start as zeros. Give each a first value, as `int sums[8] = {};` does."
             )
             log, fault = machine.order.log, machine.undefined("unwritten", thread, origin, message)
             log.unwritten.setdefault(origin.where, (len(log.entries), fault))

@@ -68,7 +68,7 @@ class ThreadOutOfBounds(OutOfBounds):
 class Undefined(RuntimeError):
     """Something for which CUDA promises no result."""
 
-    # "unwritten": a read of shared or local memory that no thread wrote
+    # "unwritten": a read of shared memory, or a use of a thread's own data, that no thread wrote
     # "barrier": a __syncthreads() that live threads disagree about
     # "warp": the same for a shuffle, a vote or a __syncwarp()
     # "lane": a value that was shuffled from a lane that took no part

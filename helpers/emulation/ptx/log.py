@@ -61,8 +61,8 @@ class Log:
         self.passed: list[dict[Line, Array]] = []  # by machine: how often threads passed a barrier
         self.stray: Entry | None = None  # one block's part of the access that was out of bounds
         self.fault: Undefined | None = None
-        # By the line of a load of unwritten local memory: how many entries came before its value
-        # was first used, and the fault.
+        # By the line that reads a thread's own unwritten variable or array: how many entries came
+        # before the value was first used, and the fault.
         self.unwritten: dict[Line, tuple[int, Undefined]] = {}
 
     def order_for(self, first: int, blocks: int, pitch: int) -> "Recorder":

@@ -50,7 +50,9 @@ class Machine:
         self.spaces = Spaces(run.memory, run.arrays, blocks, self.size)
         self.order = run.log.order_for(first, blocks, self.pitch) if run.log else None
         self.waiting = Waiting(self)
-        self.doubted: list[Instruction] = []  # those that have given an undefined value
+        self.doubted: list[Instruction] = []  # those that have read an undefined value
+        for name, step in program.unset_registers.items() if self.order else ():
+            self.registers.values[doubts.shadow(name)] = np.array([self.doubt(step)])
         self._ready: dict[int, list[Array]] = {}  # threads, by the basic block that they need next
         self._polling: list[tuple[BasicBlock, Array]] = []  # those that let the others go first
         self._random = np.random.default_rng([run.settings.atomic_order // 2, first])
@@ -180,7 +182,7 @@ class Machine:
         return self._random.permutation(count)[:: -1 if self.run.settings.atomic_order % 2 else 1]
 
     def doubt(self, step: Instruction) -> np.uint32:
-        """The number that stands for an undefined value that a shuffle or a load has given."""
+        """The number that stands for an undefined value that `step` reads."""
         if step not in self.doubted:
             self.doubted.append(step)
         return np.uint32(self.doubted.index(step) + 1)

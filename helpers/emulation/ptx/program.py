@@ -11,7 +11,7 @@ from helpers import device
 
 # Each of these modules adds its instructions to the tables.
 from helpers.emulation.ptx import accesses, atomics, floats, integers, printing  # noqa: F401
-from helpers.emulation.ptx.doubts import is_visible_write
+from helpers.emulation.ptx.doubts import is_visible_write, unset_registers
 from helpers.emulation.ptx.faults import LOCAL, needs_gpu
 from helpers.emulation.ptx.flow import WAITS, BasicBlock, Flow, read_by, written_by
 from helpers.emulation.ptx.linking import link
@@ -72,6 +72,7 @@ class Program:
         arguments = {p.name: p.size for p in self.parameters}
         specials = {name: size for name, (size, _) in SPECIALS.items()}
         self.sizes = function.registers | symbols | arguments | specials
+        self._registers = function.registers
         self.flow = Flow(function.body)
         self._fixed = _fixed_addresses(function.body, {v.name for v in variables})
         self.speculation = Speculation(self.flow.blocks, self._fixed)
@@ -145,6 +146,10 @@ class Program:
     @cached_property
     def synchronisation(self) -> Synchronisation:
         return Synchronisation(self.flow)
+
+    @cached_property
+    def unset_registers(self) -> dict[str, Instruction]:
+        return unset_registers(self.flow, self._registers)
 
     def serves_in_turn(self, atomic: Instruction) -> bool:
         """Whether threads that update one word of shared memory need a pass each.

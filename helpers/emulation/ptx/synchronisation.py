@@ -35,9 +35,12 @@ class Synchronisation:
 
         polls = {id(step): step for loop in flow.loops for step in self._polls(loop)}
         deciding = self._reads_behind(step.guard for step in steps)
-        # The loads that a loop waits for, and the atomics whose results choose a branch.
-        self.awaited = {*polls, *(i for i, step in deciding.items() if step.opcode == "atom")}
-        writes = (s for s in steps if s.opcode in ("st", "red", "atom") and not _variable(s))
+        writes = [s for s in steps if s.opcode in ("st", "red", "atom") and not _variable(s)]
+        shared = (step for step in writes if step.opcode == "st" and "shared" in step.modifiers)
+        told = self._reads_behind(name for step in shared for name in names_in(step.operands[1]))
+        # The loads that a loop waits for, and the atomics whose results choose a branch. One whose
+        # result goes into a shared array may do so too: it cannot be followed there.
+        self.awaited = {*polls, *(i for i, s in (deciding | told).items() if s.opcode == "atom")}
         data = self._reads_behind(name for step in writes for name in read_by(step))
         self._flags = polls.keys() | deciding.keys() - data.keys()
         swaps = (step for step in polls.values() if "cas" in step.modifiers)
