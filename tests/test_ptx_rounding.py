@@ -143,6 +143,22 @@ def test_a_conversion_rounds_the_exact_value_once(given):
             assert got.hex() == want.hex(), (kind, way, value)
 
 
+@pytest.mark.parametrize(
+    ("instruction", "a", "b", "result"),
+    [
+        ("add.rn.f16", 0x0001, 0x0001, 0x0002),
+        ("add.rn.ftz.f16", 0x0001, 0x0400, 0x0400),
+        ("add.rn.ftz.f16", 0x0400, 0x8401, 0x8000),
+    ],
+)
+def test_ftz_flushes_the_operands_and_the_result_of_a_half(instruction, a, b, result):
+    code = f'asm("{instruction} %0, %1, %2;" : "=h"(*out) : "h"(x[0]), "h"(x[1]));'
+    kernels = helpers.cuda(f"__global__ void k(const short* x, short* out) {{ {code} }}")
+    x = torch.tensor([a, b], device=helpers.DEVICE).short()
+    kernels.k[1, 1](x, out := x.new_zeros(1))
+    assert out.item() % 2**16 == result
+
+
 @pytest.mark.parametrize("threads", [3, 200])
 def test_an_atomic_sum_flushes_subnormals_in_global_memory_only(threads):
     kernels = helpers.cuda("""__global__ void k(const float* x, float* out) {

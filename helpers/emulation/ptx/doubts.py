@@ -32,7 +32,8 @@ def unset_registers(flow: Flow, registers: Collection[str]) -> dict[str, Instruc
     """The registers that arithmetic reads before any earlier instruction writes them, as it does
     a sum that has no first value. Each comes with an instruction that reads it, or a copy of it.
     """
-    unset, found = {name: name for name in registers}, {}
+    unset = {name: name for name in registers}  # each with the register that it is a copy of
+    found: dict[str, Instruction] = {}
     for step in (step for block in flow.blocks for step in block.steps):
         originals = [unset[name] for name in read_by(step) if name in unset]
         if step.opcode in _ARITHMETIC:

@@ -88,7 +88,7 @@ def _flusher(type_name: str, step: Instruction) -> Function:
     if "ftz" not in step.modifiers or (step.opcode == "cvt" and type_name != "f32"):
         return lambda held: held
     element = ELEMENTS[type_name]
-    exponent, sign = int(unsigned(element.encode([np.inf]))[0]), 1 << 8 * element.width - 1
+    exponent, sign = unsigned(element.encode(np.array([np.inf, -0.0], np.float32)))  # their bits
 
     def flush(held: Array) -> Array:
         bits = unsigned(held)
