@@ -125,6 +125,43 @@ def test_the_program_with_the_last_ticket_may_reset_the_counter(sem, ticket, kin
 
 
 @triton.jit
+def scoped(x, words, STRIDE: tl.constexpr, FIRST: tl.constexpr, REST: tl.constexpr):
+    at = words + STRIDE * tl.program_id(0) + tl.zeros((4,), tl.int32)
+    if tl.program_id(0) == 0:
+        tl.atomic_add(at, 1, scope=FIRST)
+    else:
+        tl.atomic_add(at, 1, scope=REST)
+
+
+@pytest.mark.parametrize("scopes", [("cta", "cta"), ("cta", "gpu"), ("gpu", "cta")])
+def test_an_atomic_for_one_program_races_with_other_programs(scopes):
+    (race,) = races_of(scoped, 2, 0, *scopes)
+    assert "atomic only within its own program" in str(race)
+    assert not races_of(scoped, 2, 1, *scopes)
+    assert not races_of(scoped, 2, 0, "gpu", "sys")
+
+
+@triton.jit
+def swapping(x, words, HOW: tl.constexpr):
+    expected, step = tl.load(words), 1
+    if HOW == "adding a word that changes":
+        step = tl.load(words + 1)
+        tl.atomic_add(words + 1, 1)
+    found = tl.atomic_cas(words, expected, expected + step)
+    if HOW != "once":
+        while found != expected:
+            expected = found
+            found = tl.atomic_cas(words, expected, expected + step)
+
+
+@pytest.mark.parametrize(
+    ("how", "indices"), [("in a loop", []), ("once", [0]), ("adding a word that changes", [1])]
+)
+def test_a_compare_and_swap_loop_may_start_from_a_stale_guess(how, indices):
+    assert [i for race in races_of(swapping, 3, how) for i in race.indices] == indices
+
+
+@triton.jit
 def alone(x, words, WHAT: tl.constexpr, BARRIER: tl.constexpr):
     at = tl.arange(0, 16)
     if WHAT == "read back mirrored" or WHAT == "read back as a table":

@@ -1,8 +1,9 @@
 """Find the accesses whose outcome depends on an order that a GPU does not promise.
 
-Two accesses race when they touch one address, one of them writes, not both are atomic, and nothing
-puts them in order. Between programs only a lock, a flag or a counter does that, and between the
-lanes of one program a barrier. Two lanes of one store race when they hit one address.
+Two accesses race when they touch one address, one of them writes, they are not both atomic for
+each other, and nothing puts them in order. Between programs only a lock, a flag or a counter does
+that, and between the lanes of one program a barrier. Two lanes of one store race when they hit one
+address. The guess with which a compare-and-swap loop starts counts as an atomic load.
 """
 
 from collections.abc import Iterator
@@ -14,8 +15,6 @@ from helpers.emulation.interpreter.memory import program_name
 from helpers.tracing.launches import Access, Launch
 from helpers.tracing.ordering import Ordering
 
-# A writer, and the other access. An address is reported once, under the first pair that fits.
-_PAIRS = (("store", "store"), ("store", "atomic"), ("store", "load"), ("atomic", "load"))
 _VERBS = {"load": "loads", "store": "stores to", "atomic": "atomically updates"}
 
 
@@ -66,6 +65,8 @@ class Race:
         elif other.kind != "load":
             event = f"{one} {_VERBS[writer.kind]} {place}, and {two} {_VERBS[other.kind]} it too"
             outcome = "Programs run in no fixed order, so either write can wipe out the other."
+            if writer.kind == other.kind == "atomic":
+                outcome = 'With `scope="cta"`, an update is atomic only within its own program.'
         else:
             event = f"{one} {_VERBS[writer.kind]} {place}, and {two} loads it"
             outcome = "Programs run in no fixed order, so the load may get either value."
@@ -142,20 +143,27 @@ def _touches(launch: Launch) -> _Touches | None:
 
 def _meetings(launch: Launch, touches: _Touches) -> Iterator[tuple[str, _Meetings]]:
     kinds = np.array([list(_VERBS).index(access.kind) for access in launch.accesses])
-    of_kind = {kind: touches.where(kinds[touches.access] == i) for i, kind in enumerate(_VERBS)}
+    loads, stores, atomics = (touches.where(kinds[touches.access] == i) for i in range(3))
     ordering, reported = Ordering(launch), np.empty(0, np.int64)
-    for writer, other in _PAIRS:
-        pair = [of_kind[writer], of_kind[other]]
-        if "atomic" in (writer, other):
-            pair = [_until_last_ticket(side, of_kind["atomic"], ordering) for side in pair]
-        found = _between_programs(pair[0], pair[1], ordering)
+    narrow = np.array([access.instruction.narrow for access in launch.accesses])
+    is_guess = np.array([access.instruction.is_guess for access in launch.accesses])
+    plain_loads = loads.where(~is_guess[loads.access])
+    # An address is reported once, under the first pair of writers and others that fits.
+    for kind, writers, others in (
+        ("write-write", stores, stores),
+        ("write-write", _until_last_ticket(stores, atomics, ordering), atomics),
+        ("write-write", atomics.where(narrow[atomics.access]), atomics),
+        ("read-write", stores, loads),
+        ("read-write", atomics, _until_last_ticket(plain_loads, atomics, ordering)),
+    ):
+        found = _between_programs(writers, others, ordering)
         found = found.where(~np.isin(found.address, reported))
         nearly = ordering.holds(found.writer, found.other, barriers=False)
-        yield "read-write" if other == "load" else "write-write", found.where(~nearly)
+        yield kind, found.where(~nearly)
         yield "release", found.where(nearly)
         reported = np.concatenate([reported, found.address])
 
-    address, access, _ = of_kind["store"]
+    address, access, _ = stores
     twice = np.flatnonzero((np.diff(address) == 0) & (np.diff(access) == 0))
     yield "lanes", _Meetings(address[twice], access[twice], access[twice])
 

@@ -20,7 +20,9 @@ class Instruction(NamedTuple):
     number: int
     # The loads that all lanes have finished by now, since this needs a sum or the like of them.
     follows: tuple[int, ...] = ()
+    is_guess: bool = False  # a load of the value that a compare-and-swap loop expects at first
     # The rest is about atomics.
+    narrow: bool = False  # with `scope="cta"`, it is not atomic for other programs
     releases: bool = False
     acquires: bool = False
     swaps: bool = False  # an exchange or a compare-and-swap, which is how a lock is taken
@@ -38,17 +40,23 @@ def instructions(body: list[Block]) -> dict[Op, Instruction]:
     used = {value for op in ops for value in op.operands}
     conditions = (op.operands[_CONDITIONS[op.name] :][:1] for op in ops if op.name in _CONDITIONS)
     deciding = _behind((value for found in conditions for value in found), sources)
+    awaited = _behind((op.operands[0] for op in ops if op.name == "scf.condition"), sources)
+    retried = (op for op in ops if op.name == "tt.atomic_cas" and op.results[0] in awaited)
+    up_to_memory: dict[str, list[str]] = sources | {v: [] for op in accesses for v in op.results}
+    expected = _behind((op.operands[1] for op in retried), up_to_memory)
 
     facts = {}
     for number, op in enumerate(accesses):
-        facts[op] = Instruction(number)
-        if op.name not in _LOADS:
+        if op.name in _LOADS:
+            facts[op] = Instruction(number, is_guess=op.results[0] in expected)
+        else:
             finished = _behind(_behind(op.operands, sources) & mixed, sources) & loads.keys()
             facts[op] = Instruction(number, tuple(sorted(loads[value] for value in finished)))
         if op.name in _ATOMICS:
             words = set(op.keywords)
             shared = "cta" not in words  # that scope orders nothing between programs
             facts[op] = facts[op]._replace(
+                narrow=not shared,
                 releases=shared and bool(words & {"release", "acq_rel"}),
                 acquires=shared and bool(words & {"acquire", "acq_rel"}),
                 swaps=op.name == "tt.atomic_cas" or "exch" in words,
