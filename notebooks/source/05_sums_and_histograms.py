@@ -550,14 +550,17 @@ def values_without_a_bin():
     return careless_counts(strays)
 
 
-print("on a GPU:          ", values_without_a_bin())
-print("in the interpreter:", helpers.trace(careless_counts, strays).result)
+print("on a GPU:", values_without_a_bin())
+try:
+    helpers.trace(careless_counts, strays)
+except RuntimeError as error:
+    print("in the interpreter:", error)
 
 # %% [markdown]
 """
-Both should be empty. A value without a bin may be dropped, or wrap around, or land in the last bin,
-depending on where the kernel runs and on the version of Triton. One thing fixes both traps:
-`tl.histogram` takes a `mask`.
+The table should be empty. But Triton does not say what becomes of a value without a bin: one
+version wraps it around, and another drops it. So the interpreter refuses such a value. One thing
+fixes both traps: `tl.histogram` takes a `mask`.
 """
 
 

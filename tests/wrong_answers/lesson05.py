@@ -76,7 +76,12 @@ WRONG = {
         ),
         ("(0) * ROUNDS + i", "(0) + i", "exactly one program"),
         ("ROUNDS=8", "ROUNDS=69", "single program"),
-        (" & 255", "", "bits above the digit(?!.*program)"),
+        (" & 255", "", "has no bin for 773"),
+        (
+            (" & 255", "256, mask=offsets < n)"),
+            ("", "256, mask=(offsets < n) & (keys >> shift < 256))"),
+            "bits above the digit(?!.*program)",
+        ),
         (
             "    counts = keys.new_zeros(256, dtype=torch.int64)",
             "    zeros = keys.new_zeros(256, dtype=torch.int64)\n"
@@ -84,7 +89,7 @@ WRONG = {
             "left over",
         ),
         (">> shift", ">> shift.to(tl.int32)", "tl.cast"),
-        ("& 255", "% 256", "no key is negative"),
+        ("& 255", "% 256", "has no bin for -1"),
         ("(keys >>", "(tl.abs(keys) >>", "no key is negative"),
         ("keys >> shift", "keys // (1 << shift)", "no key is negative"),
     ],
