@@ -270,7 +270,7 @@ class TestWithoutAGpu:
         with pytest.raises(KeyboardInterrupt) as caught:
             threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
             endless(*tensors())
-        assert "was stopped. Is there a loop" in caught.value._render_traceback_()[0]
+        assert "never ends?\n    line 3: for" in caught.value._render_traceback_()[0]
         with pytest.raises(worker.TimedOut, match="line 3: for"):
             worker.get("interpreter").call(endless, *tensors(), timeout=2)
         assert run("out[t] = 1;") == [1] * 64

@@ -8,7 +8,7 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from helpers.emulation.ptx.parsing import Instruction, names_in
+from helpers.emulation.ptx.parsing import Instruction
 
 WAITS = ("bar", "barrier", "shfl", "vote", "match", "redux")
 _JUMPS = ("bra", "brx", "ret", "exit")
@@ -44,11 +44,11 @@ def written_by(step: Instruction) -> list[str]:
     silent = step.opcode in (*_NO_RESULT, *_JUMPS) or not step.operands
     if silent or (step.opcode in ("bar", "barrier") and "red" not in step.modifiers):
         return []
-    return [*names_in(step.operands[0])]
+    return [*step.mentions[0]]
 
 
 def read_by(step: Instruction) -> list[str]:
-    return [*names_in((*step.operands[bool(written_by(step)) :], step.guard))]
+    return [name for names in step.mentions[bool(written_by(step)) :] for name in names]
 
 
 def sees_other_threads(step: Instruction) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from helpers import device
-from helpers.emulation import card, source
+from helpers.emulation import card
 from helpers.emulation.interpreter import launching
 from helpers.emulation.interpreter.memory import Memory
 from helpers.emulation.ptx.faults import Undefined
@@ -98,5 +98,3 @@ def _run_blocks(run: ThreadRun, program: Program, given: dict[str, Array]) -> No
         if run.log:
             run.log.fault = fault
         raise fault.with_traceback(None) from None
-    finally:
-        source.running.line = None

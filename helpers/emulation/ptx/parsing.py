@@ -4,6 +4,7 @@ import itertools
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from helpers.emulation.source import Line
@@ -42,6 +43,11 @@ class Instruction:
 
     def __str__(self) -> str:
         return ".".join((self.opcode, *self.modifiers))
+
+    @cached_property
+    def mentions(self) -> list[tuple[str, ...]]:
+        """The names in each operand, and then those in the guard."""
+        return [tuple(names_in(operand)) for operand in (*self.operands, self.guard)]
 
     def renamed(self, names: Mapping[str, str]) -> "Instruction":
         def rename(operand: Operand) -> Operand:
