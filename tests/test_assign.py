@@ -214,14 +214,14 @@ def test_tabs_and_ordinary_comments_and_tags_keep_their_meaning(tmp_path):
 
 
 @needs_sandbox
-def test_a_private_exercise_is_graded_and_a_check_that_throws_stops_nothing(tmp_path):
+def test_a_private_exercise_is_graded_and_a_huge_number_is_only_wrong(tmp_path):
     odd = solution(EXAMPLE, "places").replace("141", "10**400")
     source = tmp_path / "homework.py"
     source.write_text(EXAMPLE.read_text().replace('141, "Where', '141.0, "Where'))
     folder = hand_in(tmp_path / "in", {"a.ipynb": cells_of(EXAMPLE, places=odd)})
     assert grade(folder, tmp_path / "out", "--lesson", source) == {
         "file": ("places,interleave,total", "note"),
-        "a.ipynb": ("0,1,1", "places: the check raised OverflowError on its result"),
+        "a.ipynb": ("0,1,1", ""),
     }
 
 

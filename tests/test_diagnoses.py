@@ -46,7 +46,7 @@ CASES = [
     ("01", "scale", [("x * factor", "x * tl.load(factor)")], "`pointer` of `tl.load`", "raised"),
     ("05", "half_sum", [NARROW_SUM, ("256", "1024")], "wide enough.*rounded", "2 bytes"),
     ("05", "half_sum", [NARROW_TOTAL, ("256", "64")], "only 2 bytes wide", "wide enough"),
-    ("05", "digit_counts", [(" & 255", "")], "bits above the digit", "program|masked"),
+    ("05", "digit_counts", [(" & 255", "")], "has no bin for", "masked"),
     ("05", "where_largest", [("- offsets)", "- tl.arange(0, BLOCK))")], "its lane", "negative"),
     ("06", "window_sum", [(">= nearest", "> nearest")], "own value", "…"),
     ("07", "row_medians", [("x = network(x, LOG)", "pass")], "unsorted", "padding"),

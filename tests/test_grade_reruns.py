@@ -191,8 +191,8 @@ def test_a_run_that_dies_between_two_writes_makes_up_no_override(
 ):
     write = gradebooks.replace_file
 
-    def dying(path, content):
-        write(path, content)
+    def dying(path, content, **options):
+        write(path, content, **options)
         if path.name == survives:
             raise KeyboardInterrupt
 

@@ -154,7 +154,8 @@ def same(
         return alike and all(same(got[key], expected[key], within, dtype) for key in expected)
     if isinstance(expected, str):
         return isinstance(got, str) and got.strip().lower() == expected.lower()
-    numbers = isinstance(got, int | float) and isinstance(expected, int | float)
+    fits_a_float = isinstance(got, float) or (isinstance(got, int) and got.bit_length() < 1024)
+    numbers = fits_a_float and isinstance(expected, int | float)
     if numbers and (isinstance(expected, float) or (within or 0) > 1e-9):
         rtol, atol = compare.TOLERANCES.get(dtype, (0, 0)) if within is None else (within, 0)
         both_nan = math.isnan(got) and math.isnan(expected)
