@@ -220,21 +220,25 @@ def _to_trace(cases: list[_Case]) -> list[_Case]:
 
 def _after_tracing(fn: Function, problem: Problem, cases: list[_Case], message: str) -> Report:
     """The report on a function whose values were all right, as `message` says."""
-    untraced, traced = "", 0
+    traced = 0
     for case in cases:
         try:
             traced += _trace(fn, problem, case.arguments())
         except Wrong as fault:
             why = f"Its values were right here, but a trace shows a fault. {fault.message}"
             return _failure(problem, case, Mismatch(why, detail=fault.detail))
-        except (worker.WorkerError, device.NeedsGPU, Unavailable, tracing.TooLarge) as error:
-            untraced = str(error)
-            break
-    if untraced:
-        message += " It could not be traced, so races and undefined values may have gone unseen."
-    elif traced:
+        except (device.NeedsGPU, worker.CannotSend):
+            return _values_only(message, "The model of the GPU cannot run it")
+        except (worker.WorkerError, Unavailable, tracing.TooLarge) as error:
+            return _values_only(message, "It could not be traced", str(error))
+    if traced:
         message += f" Traced on {traced}, with no race and nothing undefined."
-    return Report(True, message, detail=untraced, values_only=bool(untraced))
+    return Report(True, message)
+
+
+def _values_only(message: str, why: str, detail: str = "") -> Report:
+    message += f" {why}, so races and undefined values were not looked for."
+    return Report(True, message, detail=detail, values_only=True)
 
 
 def _trace(fn: Function, problem: Problem, case: Case) -> bool:

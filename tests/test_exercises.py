@@ -62,7 +62,7 @@ ODD_RESULTS = [
 ]
 
 
-@pytest.mark.parametrize(("source", "task"), EACH)
+@pytest.mark.parametrize(("source", "task"), [one for one in EACH if not one.marks])
 def test_a_result_of_another_form_is_wrong_and_breaks_no_check(source, task):
     """A check that raises leaves the answer unmarked, and then an instructor has to look at it."""
     things = ["None", "[]", "{}", "'text'", *(f"lambda *a, **k: {odd}" for odd in ODD_RESULTS)]

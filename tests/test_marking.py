@@ -10,7 +10,7 @@ import torch
 import triton
 import triton.language as tl
 from helpers.checks import exercises_of
-from helpers.exercises import check_function, fresh, marking
+from helpers.exercises import Wrong, check_function, fresh, marking
 from helpers.notebook.answers import find_answer
 from helpers.notebook.sources import answer_cell, find_lesson
 from helpers.notebook.statements import statements_in
@@ -158,3 +158,18 @@ def test_a_definition_that_never_ends_is_stopped(monkeypatch):
 def test_a_learners_text_stays_text():
     verdict = marking.Verdict("wrong", "<img src=x>", "<script>")
     assert "<img" not in verdict._repr_html_() and "<script" not in verdict._repr_html_()
+
+
+@pytest.mark.gpu
+def test_a_wrong_answer_on_the_card_leaves_nothing_behind():
+    processes = []
+
+    @marking.exercise("On the card", needs_gpu=True)
+    def right(answer):
+        processes.append(answer.worker.call(os.getpid))
+        if not answer.call():
+            raise Wrong("No.")
+        return "Yes."
+
+    verdicts = [marking.mark(right, fn).passed for fn in (lambda: 1, lambda: 0, lambda: 1)]
+    assert verdicts == [True, False, True] and processes[0] == processes[1] != processes[2]

@@ -93,6 +93,13 @@ def mark(task: Exercise, thing: Any, seed: int | None = None) -> Verdict:
     if seed is None:
         is_written = isinstance(thing, Written)
         seed = zlib.crc32(thing.source.encode()) if is_written else secrets.randbits(32)
+    verdict = _mark(task, thing, seed)
+    if task.worker_kind == "gpu" and not verdict.passed:
+        worker.get("gpu").stop()  # On a card, a stray store can spoil the next answer's process.
+    return verdict
+
+
+def _mark(task: Exercise, thing: Any, seed: int) -> Verdict:
     lacks_gpu = task.needs_gpu and not device.HAS_GPU
     if lacks_gpu and not task.without_gpu:
         return Verdict("needs a GPU", "This check has to run your code on one, so it is unmarked.")

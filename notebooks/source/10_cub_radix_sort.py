@@ -347,6 +347,8 @@ first_cub_call()
 
 # %% [markdown]
 """
+The tick is "for values only", since the tracer cannot follow a library that nvcc has built.
+
 CUB turns floats into ordered integers by itself, as we did in lesson 07. But it sorts only the
 types that we compiled, and each one adds seconds to the build. For the rest, a wrapper can raise an
 error, or have a **fallback**: a slower way that is always there, such as `torch.sort`. What it must
