@@ -148,6 +148,7 @@ def handed_in(folder, *keys):
 
 
 @pytest.mark.parametrize("key", NOTEBOOKS)
+@pytest.mark.slow
 def test_the_notebook_and_the_grader_give_the_same_verdict(key, last_cells, tmp_path):
     name, status, _ = NOTEBOOKS[key]
     assignment = Assignment.at(LESSON)
@@ -184,6 +185,7 @@ def test_stop_prints_one_line_and_is_an_error_that_ends_run_all(last_cells):
 
 
 @needs_sandbox
+@pytest.mark.slow
 def test_what_the_model_cannot_run_is_not_given_zero(tmp_path):
     missing = "import only_here\ndifferences = lambda x: only_here.differences(x)"
     cells = [START, *NOTEBOOKS["filled"][2], UNSUPPORTED, missing]

@@ -214,6 +214,7 @@ def test_tabs_and_ordinary_comments_and_tags_keep_their_meaning(tmp_path):
 
 
 @needs_sandbox
+@pytest.mark.slow
 def test_a_private_exercise_is_graded_and_a_huge_number_is_only_wrong(tmp_path):
     odd = solution(EXAMPLE, "places").replace("141", "10**400")
     source = tmp_path / "homework.py"
@@ -329,6 +330,7 @@ def test_the_filter_refuses_a_connection_that_works_without_it(listener):
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can become nobody")
+@pytest.mark.slow
 def test_a_small_container_without_bubblewrap(tmp_path, monkeypatch, listener):
     trial = [sys.executable, "-c", f"open({__file__!r})"]
     command, environment = sandbox.as_nobody("interpreter", trial, {})

@@ -28,6 +28,7 @@ def nvcc(arch, macros, source, *options):
     ("card", "element_bytes", "key_bytes"),
     [("T4", 4, 4), ("T4", 4, 8), ("RTX 30", 4, 4), ("RTX 30", 4, 8), ("RTX 30", 8, 16)],
 )
+@pytest.mark.slow
 def test_a_smaller_card_spills_nothing(card, element_bytes, key_bytes, tmp_path):
     arch, kb, *_ = CARDS[card]
     shape = block_shapes.shape_for(1024 * kb, key_bytes)
@@ -74,6 +75,7 @@ def test_every_plan_is_in_range_and_its_tables_are_small(shape):
 
 
 @pytest.mark.nvcc
+@pytest.mark.slow
 def test_every_plan_of_fast_sort_is_accepted_and_keeps_to_the_scratch_bound():
     rng, shape, most = random.Random(0), block_shapes.SHAPES[228][4], sort_engine.MAX_KEYS
     operators = sort_engine.build(4, 4, shape, [90])

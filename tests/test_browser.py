@@ -54,6 +54,7 @@ def follow(page, text):
     page.get_by_role("link", name=text).locator("visible=true").first.click()
 
 
+@pytest.mark.slow
 def test_a_first_hour_and_coming_back(page, tmp_path):
     mine, shown = tmp_path / "my-lessons", page.locator(".jp-MarkdownViewer:visible")
     with started(page, tmp_path) as address:

@@ -231,6 +231,7 @@ def test_an_overrun_in_cuda_cpp_is_wrong_and_no_crash(judged):
     ],
     ids=["no mask", "mask", "no if", "if"],
 )
+@pytest.mark.slow
 def test_the_model_finds_an_overrun_that_did_no_harm_on_a_gpu(text, found, tmp_path):
     (file := tmp_path / "entry.py").write_text(text)
     report = Judgement("right", "", cleared=["other sizes"])
@@ -588,6 +589,7 @@ def test_times_stand_beside_the_peers(judged):
     assert report.table().rows[0][-1] == ratio_text(ratio)
 
 
+@pytest.mark.slow
 def test_an_endless_loop(judged):
     judged("", "add")  # so that a cold worker's set-up is over
     report = judged(source("while True: pass"), "add", time_limit=2)

@@ -34,6 +34,7 @@ def build(cache):
 
 @pytest.mark.no_gpu
 @pytest.mark.nvcc
+@pytest.mark.slow
 def test_load_inline_builds_and_survives_an_abandoned_lock(tmp_path):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as apart:
         assert apart.submit(build, tmp_path).result(240) == int(torch.version.cuda.split(".")[0])

@@ -195,6 +195,7 @@ def test_no_hazard_that_the_judge_knows(kernel, hazard):
 
 
 @each(lambda kernel: not (kernel.cpp or kernel.anywhere))
+@pytest.mark.slow
 def test_no_result_is_right_by_luck(kernel):
     problem = replace(kernel.problem(kernel.n), takes_out=False)
     answer = Answer(partial(call, kernel.name, kernel.more), worker.get("interpreter"), 120)

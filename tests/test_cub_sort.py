@@ -76,6 +76,7 @@ def test_bare_cub_refuses_what_the_plain_call_cannot_do():
     [(("Float32", "int32_t"), 90), (("BFloat16", "int64_t", "uint64_t"), 75)],
 )
 @pytest.mark.nvcc
+@pytest.mark.slow
 def test_the_sources_compile_and_load(types, architecture, tmp_path, monkeypatch):
     csrc = shutil.copytree(cuda_build.CSRC, tmp_path / "csrc")
     monkeypatch.setattr(cuda_build, "CSRC", csrc)

@@ -41,6 +41,7 @@ def test_a_named_folder_adds_a_contender(place, tmp_path, monkeypatch):
 
 
 @pytest.mark.nvcc
+@pytest.mark.slow
 def test_named_headers_come_before_the_toolkits_and_are_part_of_the_name(tmp_path, monkeypatch):
     monkeypatch.setenv("TORCH_EXTENSIONS_DIR", str(tmp_path / "cache"))
     monkeypatch.setattr(cuda_build, "CSRC", tmp_path)

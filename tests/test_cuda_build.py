@@ -113,6 +113,7 @@ def test_the_name_follows_everything_that_the_library_depends_on(monkeypatch):
 
 
 @pytest.mark.nvcc
+@pytest.mark.slow
 def test_survives_a_kill_and_then_two_builders_at_once(cache, capsys):
     killed = start_building(7)
     wait_for_ninja(cache, killed)
@@ -129,6 +130,7 @@ def test_survives_a_kill_and_then_two_builders_at_once(cache, capsys):
 
 
 @pytest.mark.nvcc
+@pytest.mark.slow
 def test_shows_the_compilers_error_every_time(cache, monkeypatch):
     monkeypatch.setenv("CLICOLOR_FORCE", "1")  # as in Jupyter
     for _ in range(2):
@@ -152,6 +154,7 @@ def test_a_library_that_aborts_on_loading_is_an_error_and_is_not_cached(cache):
 
 
 @pytest.mark.nvcc
+@pytest.mark.slow
 def test_files_are_built_with_their_headers_and_errors_name_real_lines(tmp_path, monkeypatch):
     csrc = tmp_path / "c src"
     (csrc / "part").mkdir(parents=True)

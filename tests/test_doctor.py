@@ -115,12 +115,14 @@ def test_the_kernels_do_without_cuda_bindings_as_an_autograder_must():
     assert done.stdout.endswith("cuda-bindings is not installed\n[1, 2]\n"), done.stderr
 
 
+@pytest.mark.slow
 def test_the_command_line_works_in_an_ascii_locale(tmp_path):
     ascii_only = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
     done = python("-m", "helpers.course", "compare", "--out", str(tmp_path), **ascii_only)
     assert done.returncode == 0 and "fast_sort" in done.stdout, done.stderr
 
 
+@pytest.mark.slow
 def test_triton_may_be_imported_first_unless_it_was_told_to_interpret():
     assert python("-c", "import triton, helpers").returncode == 0
     done = python("-c", "import triton, helpers", TRITON_INTERPRET="1")

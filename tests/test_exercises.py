@@ -10,9 +10,12 @@ from helpers.exercises import Answer, mark
 from helpers.notebook.sources import answer_cell, read_cells
 from helpers.notebook.written import Written
 
+QUICK_LESSONS = ("01", "03", "05", "09", "11")  # between them, they use each kind of check
+
 
 def case(source, task, *rest, suffix=""):
-    marks = [pytest.mark.gpu] if task.needs_gpu else []
+    marks = [pytest.mark.gpu] * task.needs_gpu
+    marks += [pytest.mark.slow] * (source.name[:2] not in QUICK_LESSONS)
     return pytest.param(source, task, *rest, id=f"{source.stem}-{task.name}{suffix}", marks=marks)
 
 
@@ -62,7 +65,8 @@ ODD_RESULTS = [
 ]
 
 
-@pytest.mark.parametrize(("source", "task"), [one for one in EACH if not one.marks])
+@pytest.mark.parametrize(("source", "task"), [one for one in EACH if not one.values[1].needs_gpu])
+@pytest.mark.slow
 def test_a_result_of_another_form_is_wrong_and_breaks_no_check(source, task):
     """A check that raises leaves the answer unmarked, and then an instructor has to look at it."""
     things = ["None", "[]", "{}", "'text'", *(f"lambda *a, **k: {odd}" for odd in ODD_RESULTS)]
@@ -81,6 +85,7 @@ def test_wrong_answer_gets_its_diagnosis(source, task, old, new, diagnosis):
 
 
 @pytest.mark.parametrize(("source", "task", "old", "new"), EACH_RIGHT)
+@pytest.mark.slow
 def test_other_right_answer_passes(source, task, old, new):
     verdict = mark_edited(source, task, old, new)
     assert verdict.passed, verdict

@@ -1,5 +1,6 @@
 """`add2sort grade`, on a small class."""
 
+import pytest
 from handing_in import cells_of, grade, hand_in, needs_sandbox, rows, solution
 from helpers.classroom import markers
 from helpers.classroom.marks import Mark
@@ -55,6 +56,7 @@ def test_a_class_is_marked(tmp_path):
     assert "mask = offsets <= n" in feedback
 
 
+@pytest.mark.slow
 def test_broken_answers_cost_only_their_own_marks(tmp_path):
     touch = "m[::4096] = bytes(2**19); time.sleep(9)"
     files = {
@@ -75,6 +77,7 @@ def test_broken_answers_cost_only_their_own_marks(tmp_path):
     assert "Segmentation fault" in (tmp_path / "out" / "feedback" / "a.txt").read_text()
 
 
+@pytest.mark.slow
 def test_an_endless_answer_is_stopped(tmp_path):
     folder = hand_in(tmp_path / "in", {"a.ipynb": only(scale=scale_after("time.sleep(1e6)"))})
     marks = grade(folder, tmp_path / "out", "--time-limit", 1)

@@ -33,6 +33,7 @@ def test_the_listed_editions_agree_with_the_lesson(lesson):
 
 
 @needs_sandbox
+@pytest.mark.slow
 def test_an_answered_notebook_of_an_earlier_version_is_marked(tmp_path):
     wrong = [cell.replace("if (x[i] > 0)", "if (x[i] >= 0)") for cell in OLD]
     folder = hand_in(tmp_path / "in", {"right.ipynb": OLD, "wrong.ipynb": wrong})
@@ -73,6 +74,7 @@ def test_an_answer_that_was_deleted_from_the_present_lesson_is_not_attempted(tmp
 @needs_sandbox
 @pytest.mark.nvcc
 @pytest.mark.no_gpu
+@pytest.mark.slow
 def test_without_a_gpu_the_cub_exercise_is_compiled_in_the_sandbox(tmp_path):
     right = solution(TEN, CUB)
     answers = {"right": right, "typo": right.replace("<cub/", "<cube/")}

@@ -97,6 +97,7 @@ def test_a_canvas_class_from_its_zip_to_its_import_file(tmp_path, capsys):
 
 
 @needs_sandbox
+@pytest.mark.slow
 def test_a_moodle_class_from_its_zip_to_its_import_file(tmp_path, capsys):
     script = "\n\n# In[ ]:\n".join(cells_of(LESSON, solved=False, lane_counts=COUNTS, scale=SCALE))
     files = {

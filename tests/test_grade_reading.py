@@ -42,6 +42,7 @@ def answer_in(submission, source, name):
 
 
 @pytest.mark.parametrize("source", list(lesson_sources().values())[1:], ids=lambda s: s.stem)
+@pytest.mark.slow
 def test_each_lesson_is_recognised_and_its_answers_are_found(read, source):
     solved, blank = cells_of(source), read(cells_of(source, solved=False))
     assignment = Assignment.at(source)

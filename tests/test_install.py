@@ -40,6 +40,7 @@ def wheel(folder):
 @pytest.mark.parametrize(
     "origin", [wheel, lambda _: f"git+{paths.ROOT.as_uri()}"], ids=["wheel", "git"]
 )
+@pytest.mark.slow
 def test_an_installed_course_copies_and_runs_a_lesson(origin, tmp_path):
     site = tmp_path / "site"  # only the course goes here; its dependencies are this Python's
     install = ("uv", "pip", "install", "--python", sys.executable, "--no-deps", "--target", site)

@@ -49,6 +49,7 @@ def test_the_histogram_that_is_timed_is_the_solution():
 
 
 @pytest.mark.nvcc
+@pytest.mark.slow
 def test_the_bindings_build_and_load():
     """As one library, since most of a build's time goes on the same headers."""
     cpp = NINE["ADD_BINDING"] + TEN["CUB_BINDING"].replace("run", "run_cub")
@@ -99,6 +100,7 @@ def test_a_missing_compiler_is_named(no_compiler):
         ("size_t& bytes", "size_t bytes", "wrong", "as_the_starter_has_it"),
     ],
 )
+@pytest.mark.slow
 def test_the_cub_exercise_is_compiled_without_a_gpu(old, new, status, said):
     verdict = mark_cub(old, new)
     assert verdict.status == status and said in repr(verdict), verdict

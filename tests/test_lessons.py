@@ -22,6 +22,10 @@ for explorer in [shown for shown in Out.values() if hasattr(shown, "controls")]:
                 control.value = control._options_values[end]
         assert explorer._picture().png
 """
+LESSONS = [
+    pytest.param(source, id=source.stem, marks=[pytest.mark.slow] * (number != "01"))
+    for number, source in lesson_sources().items()
+]
 
 
 def plain_text(output):
@@ -29,7 +33,7 @@ def plain_text(output):
 
 
 @pytest.mark.no_gpu
-@pytest.mark.parametrize("source", lesson_sources().values(), ids=lambda path: path.stem)
+@pytest.mark.parametrize("source", LESSONS)
 def test_run_all(source):
     notebook = editions.edition(source, hints_of(source), solutions=False)
     lesson = [cell for cell in notebook.cells if cell.cell_type == "code"]

@@ -52,6 +52,7 @@ def scale_for_a_gpu(x, factor):
         (5, "not callable"),
     ],
 )
+@pytest.mark.slow
 def test_a_wild_answer_gets_a_message_and_the_next_is_marked(answer, said, monkeypatch):
     lesson = helpers.lesson("01")
     with monkeypatch.context() as patch:

@@ -31,6 +31,7 @@ def test_every_listed_survivor_is_a_mutant_and_has_a_reason():
 
 
 @pytest.mark.parametrize("number", range(20))
+@pytest.mark.slow
 def test_mutant_passes_only_if_it_is_listed_as_right(number):
     chance = random.Random(number)
     source, task = chance.choice(MARKED)

@@ -128,6 +128,7 @@ def test_too_many_keys_are_refused():
     [(80, radix_sort, [torch.float32]), (90, radix_sort_pairs, [torch.bfloat16, torch.int64])],
     ids=["sm_80", "sm_90"],
 )
+@pytest.mark.slow
 def test_compiles(arch, sort, dtypes):
     launches = helpers.ptx(sort, *(torch.zeros(9, dtype=dtype) for dtype in dtypes), arch=arch)
     assert {launch.kernel for launch in launches} == {

@@ -148,6 +148,7 @@ def custom_kernel(data):
 
 
 @needs_sandbox
+@pytest.mark.slow
 def test_a_bug_in_a_private_check_is_unmarked_and_shown_to_the_instructor(box, tmp_path, capfd):
     (private := tmp_path / "private.py").write_text(SHARES_THE_WORKER.replace("repr((", "rper(("))
     marker = Marker(private, box, Limits(), threading.Event())

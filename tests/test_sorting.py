@@ -84,6 +84,7 @@ def test_bad_arguments_are_named():
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.int64], ids=str)
+@pytest.mark.slow
 def test_they_pass_opcheck(dtype):
     ops = torch.ops.add2sort
     for shape in ((5, 7), (2, 30_000)):

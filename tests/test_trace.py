@@ -115,6 +115,7 @@ def test_a_tensor_that_is_reached_through_its_address_is_traced_and_guarded():
     assert (error.index, error.size) == (3, 3)
 
 
+@pytest.mark.slow
 def test_a_32_bit_offset_wraps_in_a_tensor_that_is_never_filled():
     def far_rows(stride):
         copy(torch.empty(2**31 + 1, dtype=torch.int8), 3, stride, out=torch.empty(3))

@@ -383,6 +383,7 @@ def test_a_disk_that_fills_at_any_moment_loses_nothing_and_hides_nothing(mine, m
 
 
 @pytest.mark.no_gpu
+@pytest.mark.slow
 def test_after_the_changelogs_steps_run_all_reaches_the_end(mine, monkeypatch):
     changelog = (Path(__file__).parents[1] / "CHANGELOG.md").read_text()
     pull, command = re.search(r"```sh\n(.*?)\s*```", changelog, re.S)[1].splitlines()

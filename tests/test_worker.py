@@ -195,6 +195,7 @@ def test_time_in_which_a_worker_cannot_run_is_not_counted_and_sleep_is(call):
     assert "time.sleep(60)" in caught.value.where.text
 
 
+@pytest.mark.slow
 def test_an_idle_worker_ends_but_a_busy_one_does_not():
     with Worker("interpreter", idle_seconds=0.3) as private:
         pid = private.call(lambda: time.sleep(0.6) or os.getpid())
@@ -205,6 +206,7 @@ def test_an_idle_worker_ends_but_a_busy_one_does_not():
         assert private.call(os.getpid) != pid
 
 
+@pytest.mark.slow
 def test_a_busy_worker_dies_with_its_parent():
     script = (
         "import os, time, helpers.worker\n"
