@@ -232,7 +232,7 @@ def _after_tracing(fn: Function, problem: Problem, cases: list[_Case], message: 
         except (worker.WorkerError, Unavailable, tracing.TooLarge) as error:
             return _values_only(message, "It could not be traced", str(error))
     if traced:
-        message += f" Traced on {traced}, with no race and nothing undefined."
+        message += f" The tracer also watched {traced} of them, and found no fault."
     return Report(True, message)
 
 

@@ -262,7 +262,7 @@ def flipped(x):
 def test_verification_refuses_what_an_exercise_refuses(right, lucky, reference, said):
     cases = [(torch.arange(16.0),)]
     assert "Verified. " in (text := repr(helpers.verify_kernel(right, reference, cases)))
-    assert "no race and nothing undefined" in text
+    assert "watched 1 of them, and found no fault" in text
     verdict = public_check(lucky, lambda answer: check_kernel(answer, cases, reference) and "")
     report = helpers.verify_kernel(lucky, reference, cases)
     assert not report and said in repr(report) and said in repr(verdict), (report, verdict)

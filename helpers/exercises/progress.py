@@ -91,7 +91,10 @@ class Lesson:
         passed = {name for name, status in statuses.items() if status == "passed"}
         left = self.exercises.keys() - passed
         core = " That completes the core path." * bool(left and left <= {*optional})
-        return Table(["exercise", "verdict"], rows, f"{len(passed)} of {len(rows)} passed.{core}")
+        note = f"{len(passed)} of {len(rows)} passed.{core}"
+        if passed - self.passed.keys():
+            note += " Before a later cell can use an answer from earlier, run its check again."
+        return Table(["exercise", "verdict"], rows, note)
 
 
 def _differences(task: Exercise, written: Written, live: Any) -> list[str]:

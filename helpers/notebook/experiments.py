@@ -126,7 +126,7 @@ class experiment:
         if changes := _changes(self._inputs(), recording):
             text = f"{changes} What follows is the course's own version, {self.origin}."
             self.origin += timing.OTHER_CODE
-            display(Notice("bad", NOT_YOURS, text, _no_verdicts(printed)))
+            display(Notice("info", NOT_YOURS, text, _no_verdicts(printed)))
             _TAINT.note(self.name, disowned=True)
             return _map(_disowned, result)
         text = f"`{self.name}` {why}, so it did not run here."
@@ -151,7 +151,10 @@ def _changes(inputs: Mapping[str, Any], recording: Mapping[str, Any]) -> str:
         return f"Since the recording was made, {files} changed, and running that needs a GPU."
     values = recording.get("values", {})
     if differing := [key for key in values if inputs["values"].get(key) != values[key]]:
-        return f"Your own code or data is in {quoted(differing)}, and running that needs a GPU."
+        return (
+            f"Your own code or data is in {quoted(differing)}, and running that needs a GPU. This "
+            "is no verdict on it."
+        )
     return ""
 
 

@@ -44,7 +44,7 @@ class Taint:
         if used and not said:
             names = quoted(sorted(used))
             text = f"This cell uses what was replayed for {names}, from the course's own version."
-            display(Notice("bad", NOT_YOURS, text))
+            display(Notice("info", NOT_YOURS, text))
 
     def _follow(self, statement: Statement, definitions: Mapping[str, Statement]) -> set[str]:
         """Pass the taint on to what `statement` affects. Returns the experiments that it uses."""

@@ -438,7 +438,7 @@ report
 """
 The course keeps a hardened version of everything that we build in `helpers.kernels`, and later
 lessons import from there. Here is its add. The `contract` lines check the arguments and find a
-place for the result. Look for the fixes for the tail, for strides and for 32-bit offsets. The `if`
+place for the result, and `@linear` lets PyTorch take gradients, which we do not need here. Look for the fixes for the tail, for strides and for 32-bit offsets. The `if`
 in the kernel and `do_not_specialize` are two tricks for speed, which the optional sections of
 lesson 04 explain.
 """

@@ -390,7 +390,8 @@ gone.
 # %% [markdown]
 """
 The course's own `reduce_sum` is `staged_sum` with a wide accumulator, 64-bit offsets, checks on its
-input and a little tuning. It calls a block a *tile*.
+input and a little tuning. It calls a block a *tile*, and `tile_sums` launches its kernel. The first line
+lets PyTorch take gradients, which we do not need here.
 """
 
 # %%
@@ -558,8 +559,8 @@ except RuntimeError as error:
 
 # %% [markdown]
 """
-The table should be empty. But Triton does not say what becomes of a value without a bin: one
-version wraps it around, and another drops it. So the interpreter refuses such a value. One thing
+The table should be empty. But Triton does not say what becomes of a value without a bin:
+Triton 3.6 wraps it around, so that 37 lands in bin 5, and 3.8 drops it. So the interpreter refuses such a value. One thing
 fixes both traps: `tl.histogram` takes a `mask`.
 """
 

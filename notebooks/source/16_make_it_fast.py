@@ -47,8 +47,8 @@ then says which kernels took that time. We do so on two kinds of keys, since a c
 input may harm another. (Section 3 explains why there are two host functions.)
 
 Without a GPU, the times are recorded from our answers. Once a version holds a different answer of yours,
-a notice says so, and the worklog marks its row "not your code". That is no verdict on your answer, and
-the tables of counts do come from your code.
+a notice says so, and the worklog marks its row "not your code". That is no verdict on your answer. The
+tables of counts and registers are made here, from your answers that have passed and ours for the rest.
 """
 
 
@@ -71,7 +71,7 @@ def measured(version):
 
 
 def answer(name):
-    """Yours if it has passed, and otherwise ours."""
+    """Yours if it has passed since the kernel started, and otherwise ours."""
     return lesson.passed.get(name, tuned_sort.TUNED[name])
 
 
@@ -801,8 +801,8 @@ log.table()
 No single change beat CUB. Together, on a card with fast memory, they do. On a card with slow memory,
 expect a closer finish, since both sorts then wait for their bytes, and we move about as many as CUB.
 
-A faster sort is worth nothing if it is wrong, so we verify it on every kind of awkward key. Then we time
-it at other sizes.
+A faster sort is worth nothing if it is wrong, so we verify it on every kind of awkward key. That takes a
+GPU: without one, `judge` in the next section tries yours on small inputs. Then we time it at other sizes.
 
 > **Predict.** The host makes about twenty launches. Where does CUB stay ahead?
 """

@@ -88,7 +88,8 @@ def _histogram(op: Op) -> Function:
                 frame,
                 f"`tl.histogram` has no bin for {strays[0]}: its bins run from 0 to {bins - 1}. "
                 "On a GPU, Triton 3.6 can count such a value in another bin, and 3.8 drops it. "
-                "Bring it into that range, or leave it out with `mask=`",
+                "If it should be counted, bring it into that range: `%` keeps a minus sign, and "
+                "`&` does not. If not, leave it out with `mask=`",
             )
         return [np.bincount(counted, minlength=bins).astype(np.int32)]
 
