@@ -16,7 +16,7 @@ import triton
 import triton.language as tl
 from helpers import worker
 from helpers.kernels import add
-from helpers.worker import CannotSend, Crashed, Raised, TimedOut, Worker
+from helpers.worker import CannotSend, Crashed, Raised, TimedOut, Worker, processes
 
 SCALE = tl.constexpr(3)
 WIDTH = 4
@@ -193,6 +193,13 @@ def test_time_in_which_a_worker_cannot_run_is_not_counted_and_sleep_is(call):
     with pytest.raises(TimedOut) as caught:
         call(lambda: time.sleep(60), timeout=0.2)
     assert "time.sleep(60)" in caught.value.where.text
+
+
+def test_a_caller_that_looks_long_after_the_limit_still_sees_a_timeout(call, monkeypatch):
+    call(int)  # so that the worker has started
+    monkeypatch.setattr(processes.Stopwatch, "read", lambda self: 100.0)
+    with pytest.raises(TimedOut):
+        call(time.sleep, 60, timeout=1)
 
 
 @pytest.mark.slow

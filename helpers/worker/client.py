@@ -76,7 +76,8 @@ class _Process:
         stopwatch = processes.Stopwatch(self.popen.pid)
 
         def waiting() -> None:
-            if (late := stopwatch.read() - seconds) > _GRACE_SECONDS:
+            late = stopwatch.read() - seconds
+            if self.interrupted and late > _GRACE_SECONDS:
                 raise TimeoutError
             if late > 0 and not self.interrupted and self.popen.stdin:
                 self.interrupted = True
