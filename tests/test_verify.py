@@ -269,6 +269,18 @@ def test_verification_refuses_what_an_exercise_refuses(right, lucky, reference, 
     assert torch.equal(report.inputs[0], cases[0][0])
 
 
+def test_an_exercise_refuses_a_list_that_a_later_call_overwrites():
+    def twice(n, kept=[]):  # noqa: B006
+        kept[:] = [2 * n]
+        return kept
+
+    def check(answer):
+        check_kernel(answer, [(1,), (2,)], lambda n: [2 * n])
+        return "Right."
+
+    assert "overwrites the result of an earlier one" in public_check(twice, check).message
+
+
 def test_the_tick_says_so_when_there_was_no_trace():
     lock = threading.Lock()
     for fn, n in ((lambda x: lock and -x, 4), (torch.neg, 2**20 + 1)):

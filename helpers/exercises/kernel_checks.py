@@ -16,7 +16,6 @@ from helpers.exercises.evidence import Trials
 from helpers.exercises.feedback import Wrong, failure
 from helpers.exercises.rules.calls import Case, changed_input, parameter_names
 from helpers.exercises.rules.traces import check_atomic_orders, check_trace
-from helpers.nested import same_bits
 from helpers.tracing import Trace
 from torch.utils._pytree import tree_map_only
 
@@ -179,11 +178,13 @@ def _check_in_a_row(
                 f"{alone} of several in a row, call {number}, with {words(case)}, is wrong. {why}",
                 problem.detail,
             )
-    if not all(same_bits(at_once, kept) for at_once, kept in results):
-        raise Wrong(
-            f"{alone} a later call overwrites the result of an earlier one. Allocate a new result "
-            "in each call."
-        )
+    for case, (_, kept) in zip(cases, results, strict=True):
+        if problem := mismatch(kept, reference(*case)):
+            raise Wrong(
+                f"{alone} a later call overwrites the result of an earlier one. Allocate a new "
+                "result in each call.",
+                problem.detail,
+            )
 
 
 def _inputs(case: Case, names: list[str], result: Any, problem: Mismatch) -> Iterator[str]:
