@@ -7,9 +7,9 @@ from helpers import device
 from helpers.device import DEVICE, HAS_GPU, NeedsGPU
 
 if device.INTERPRETED:
-    from helpers.emulation import interpreter
+    from gpusim import triton_ir
 
-    interpreter.install()
+    triton_ir.install()
 
 # Loaded on first use, so that a worker does not wait for matplotlib, and so that
 # `add2sort doctor` runs where torch cannot be installed.

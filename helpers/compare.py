@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from helpers.poison import bits, is_poison
+from gpusim.core.poison import bits, is_poison
 
 SHOWN = 12  # values in an excerpt
 # The relative and the absolute tolerance of `torch.testing.assert_close`. Other dtypes have none.

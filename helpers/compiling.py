@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from helpers import units, worker
-from helpers.emulation import card
-from helpers.emulation.interpreter import launching
-from helpers.emulation.ptx.launching import ThreadRun
+from gpusim import fake_torch_cuda, worker
+from gpusim.ptx.launching import ThreadRun
+from gpusim.triton_ir import launching
+from helpers import units
 
 TIMEOUT = 180  # seconds
 
@@ -68,7 +68,7 @@ def _launches(call: Callable[[], Any], **settings: Any) -> list[launching.Run]:
                 runs.append(run)
 
     using = launching.using(execute=False, **settings)
-    with using, launching.observed_by(Collector()), card.unified_memory():
+    with using, launching.observed_by(Collector()), fake_torch_cuda.unified_memory():
         call()
     return runs
 

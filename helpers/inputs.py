@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import torch
-from helpers.poison import bits
+from gpusim.core.poison import bits
 
 Maker = Callable[[int, torch.dtype, torch.Generator], torch.Tensor]
 

@@ -7,10 +7,10 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
 import torch
+from gpusim.core.pytrees import tensors_in
 from helpers import compare, device, inputs, units
 from helpers.compare import Mismatch
 from helpers.distributions import DISTRIBUTIONS
-from helpers.nested import tensors_in
 
 Tensors = tuple[torch.Tensor, ...]
 

@@ -11,15 +11,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
-from helpers import compare, device, inputs, problems, tracing, units, worker
+from gpusim import worker
+from gpusim.core.errors import Unavailable
+from gpusim.core.poison import poisoned_allocations
+from gpusim.core.pytrees import copied, real_tensors_in, same_bits
+from gpusim.fake_torch_cuda import StreamRace
+from helpers import compare, device, inputs, problems, tracing, units
 from helpers.compare import Mismatch
-from helpers.emulation.card import StreamRace
 from helpers.exercises import Answer, Wrong, rules
 from helpers.exercises.feedback import failure
 from helpers.exercises.rules.calls import Call, Case, parameter_names, snapshot
-from helpers.faults import Unavailable
-from helpers.nested import copied, real_tensors_in, same_bits
-from helpers.poison import poisoned_allocations
 from helpers.problems import Problem
 from helpers.report import Report
 from torch.utils._pytree import tree_leaves

@@ -27,17 +27,18 @@ os.environ["ADD2SORT_MODE"] = "model"
 import helpers
 import torch
 from answers import SOURCES
-from helpers import kernels, worker
+from gpusim import fake_torch_cuda, worker
+from gpusim.core import hardware
+from gpusim.fake_torch_cuda import operators, torch_cuda
+from gpusim.triton_ir import launching
+from gpusim.worker import server
+from helpers import kernels
 from helpers.checks import exercises_of
 from helpers.cuda_cpp import on_model
 from helpers.cuda_cpp.resources import Limits
-from helpers.emulation import card, hardware
-from helpers.emulation.card import operators, torch_cuda
-from helpers.emulation.interpreter import launching
 from helpers.exercises import mark
 from helpers.kernels import contract, radix, reduction, row_sort, vector_add
 from helpers.notebook.sources import read_cells
-from helpers.worker import server
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
@@ -53,7 +54,7 @@ def become_a_t4():
     operators._perform = lambda op, args, kwargs: (
         perform(op, args, kwargs)
         if op.namespace == "aten"
-        else tree_map_only(torch.Tensor, card.place, op(*args, **kwargs))
+        else tree_map_only(torch.Tensor, fake_torch_cuda.place, op(*args, **kwargs))
     )
     torch.library.opcheck = lambda *args: None
     return launching.using(arch=75, compile=True)
@@ -198,14 +199,14 @@ def main():
     parser.add_argument("--answers", action="store_true")
     parser.add_argument("--quick", action="store_true")
     options = parser.parse_args()
-    card.install()
+    fake_torch_cuda.install()
     worker.confine(lambda kind, old, env: ([sys.executable, __file__, "--worker", old[-1]], env))
     for part in options.parts:
         with (
             tempfile.TemporaryDirectory() as folder,
             contextlib.chdir(folder),
-            card.in_use(),
-            card.unified_memory(),
+            fake_torch_cuda.in_use(),
+            fake_torch_cuda.unified_memory(),
             launching.observed_by(compiled := Compiled()),
             contextlib.redirect_stdout(io.StringIO()),
             warnings.catch_warnings(action="ignore"),

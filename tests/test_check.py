@@ -4,6 +4,8 @@ import textwrap
 
 import helpers
 import pytest
+from gpusim.core.poison import bits
+from gpusim.worker import Worker
 from helpers.bench.sweep_results import ratio_text
 from helpers.course import cli
 from helpers.course.check import judge
@@ -12,8 +14,6 @@ from helpers.judge import examining, standard, times
 from helpers.judge.examining import examine
 from helpers.judge.reports import Judgement
 from helpers.judge.standard import PROBLEMS
-from helpers.poison import bits
-from helpers.worker import Worker
 
 HEADER = """
 import os, sys, torch, triton, triton.language as tl

@@ -7,12 +7,11 @@ import random
 import measurements
 import pytest
 import torch
-from helpers import codec
+from gpusim.core.poison import bits
+from gpusim.worker import codec, replies, tensors
 from helpers.bench import records
 from helpers.bench.sweep_results import Sweep
-from helpers.poison import bits
 from helpers.report import Report
-from helpers.worker import replies, tensors
 from hypothesis import given
 from hypothesis import strategies as st
 

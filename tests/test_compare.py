@@ -2,9 +2,9 @@
 
 import pytest
 import torch
+from gpusim.core.poison import poison_
 from helpers.compare import TOLERANCES, close_mismatch, equal_mismatch
 from helpers.exercises.value_checks import same
-from helpers.poison import poison_
 
 
 def torch_accepts(got, expected, **tolerance):

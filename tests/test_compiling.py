@@ -6,11 +6,11 @@ import pytest
 import torch
 import triton
 import triton.language as tl
+from gpusim.core.errors import Unavailable
+from gpusim.triton_ir.cache import compile_kernel
+from gpusim.worker import Raised
 from helpers import compiling
-from helpers.emulation.interpreter.cache import compile_kernel
-from helpers.faults import Unavailable
 from helpers.kernels import add, histogram
-from helpers.worker import Raised
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 

@@ -6,7 +6,7 @@ import re
 import helpers
 import pytest
 from conformance import MODULES, programs_of, recording_of
-from helpers import worker
+from gpusim import worker
 
 recorded = functools.cache(recording_of)
 

@@ -9,11 +9,12 @@ from functools import partial
 import helpers
 import pytest
 import torch
-from helpers import DEVICE, inputs, kernels, worker
+from gpusim import worker
+from gpusim.core.poison import bits
+from helpers import DEVICE, inputs, kernels
 from helpers.compare import Mismatch
 from helpers.exercises import Answer, rules
 from helpers.exercises.rules import hazards
-from helpers.poison import bits
 from helpers.problems import Problem, Sizes
 from torch import float16, float32, int32, int64, uint8
 from torch.autograd import forward_ad

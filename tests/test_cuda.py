@@ -10,14 +10,15 @@ import numpy as np
 import pytest
 import torch
 from cuda_text import kernel, run, tensors
-from helpers import DEVICE, worker
+from gpusim import worker
+from gpusim.core.errors import Unavailable
+from gpusim.core.memory import KernelFault
+from gpusim.ptx import machine
+from gpusim.ptx.faults import Undefined
+from gpusim.triton_ir import OutOfBounds, launching
+from helpers import DEVICE
 from helpers.cuda_cpp import CompileError, compiler
 from helpers.cuda_cpp.resources import Limits, Resources
-from helpers.emulation.interpreter import OutOfBounds, launching
-from helpers.emulation.interpreter.memory import KernelFault
-from helpers.emulation.ptx import machine
-from helpers.emulation.ptx.faults import Undefined
-from helpers.faults import Unavailable
 
 SOURCE = r"""
 #include <cstdint>

@@ -7,7 +7,7 @@ import time
 import helpers
 import pytest
 import torch
-from helpers.faults import Unavailable
+from gpusim.core.errors import Unavailable
 from helpers.kernels import cuda_build, load_cuda
 from helpers.kernels.cuda_build import BuildError
 from helpers.paths import ROOT

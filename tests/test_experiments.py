@@ -8,11 +8,11 @@ import helpers
 import measurements
 import pytest
 import torch
+from gpusim.core.poison import bits
 from helpers import inputs, paths
 from helpers.bench import records
 from helpers.notebook import fingerprints, history, kernel_files
 from helpers.notebook.statements import statements_in
-from helpers.poison import bits
 from helpers.report import Report
 from hypothesis import given
 from hypothesis import strategies as st

@@ -12,7 +12,7 @@ import entries
 import pytest
 import torch
 from cuda.bindings import driver
-from helpers import worker
+from gpusim import worker
 from helpers.course import cli
 from helpers.judge import examining, exporting, leaderboard, sources
 from helpers.judge.standard import LEADERBOARDS

@@ -5,12 +5,12 @@ import helpers
 import numpy as np
 import pytest
 import torch
+from gpusim.core.poison import bits, poisoned_allocations
 from helpers import inputs
 from helpers.distributions import DISTRIBUTIONS
 from helpers.kernels import fast, sort_engine
 from helpers.kernels.fast import fast_sort, plan, sort_with_plan
 from helpers.kernels.sort_plans import Level
-from helpers.poison import bits, poisoned_allocations
 from sort_cases import NAMES, any_plan, keys, spread, thresholds
 
 every_type = pytest.mark.parametrize("dtype", fast.OWN_TYPES, ids=str)

@@ -13,8 +13,8 @@ import pytest
 import torch
 import triton
 import triton.language as tl
-from helpers.emulation.interpreter import OutOfBounds, launching
-from helpers.emulation.interpreter.memory import KernelFault
+from gpusim.core.memory import KernelFault
+from gpusim.triton_ir import OutOfBounds, launching
 from hypothesis import example, given
 from hypothesis import strategies as st
 

@@ -5,7 +5,8 @@ import ast
 import pytest
 import torch
 from answers import written
-from helpers import device, worker
+from gpusim import worker
+from helpers import device
 from helpers.checks.lesson09_histogram import COUNT_IN_SHARED
 from helpers.checks.lesson10 import SORT_BY_CELL_SOURCE
 from helpers.checks.lesson10_pairs import judge_pairs

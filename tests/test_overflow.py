@@ -5,9 +5,9 @@ import random
 import pytest
 import torch
 from cuda_text import kernel
-from helpers.emulation.interpreter import launching
-from helpers.emulation.ptx import machine
-from helpers.emulation.ptx.overflow import Overflow
+from gpusim.ptx import machine
+from gpusim.ptx.overflow import Overflow
+from gpusim.triton_ir import launching
 from helpers.exercises import long_inputs
 
 pytestmark = pytest.mark.no_gpu

@@ -7,8 +7,8 @@ import pytest
 import torch
 import triton
 import triton.language as tl
-from helpers.emulation import source
-from helpers.emulation.interpreter import launching
+from gpusim.core import source
+from gpusim.triton_ir import launching
 
 pytestmark = pytest.mark.no_gpu
 

@@ -5,10 +5,10 @@ import random
 import helpers
 import pytest
 import torch
+from gpusim.core.poison import bits, poisoned_allocations
 from helpers import DEVICE
 from helpers.kernels import GraphCache, argsort, sort, sort_engine, sorting, topk
 from helpers.kernels.sort_plans import Selection
-from helpers.poison import bits, poisoned_allocations
 from sort_cases import NAMES, any_plan, engine_of_another_card, keys, spread, thresholds
 
 every_type = pytest.mark.parametrize("dtype", sorting.SORTABLE, ids=str)

@@ -5,10 +5,10 @@ import pytest
 import torch
 import triton
 import triton.language as tl
-from helpers import poison
+from gpusim.core import poison
+from gpusim.worker import Raised
 from helpers.kernels import add
 from helpers.tracing import trace
-from helpers.worker import Raised
 from hypothesis import given
 from hypothesis import strategies as st
 

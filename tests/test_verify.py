@@ -6,10 +6,10 @@ import pytest
 import torch
 import triton
 import triton.language as tl
+from gpusim.core.poison import bits
 from helpers import DEVICE, compare, inputs
 from helpers.exercises import check_kernel, public_check
 from helpers.kernels.contract import KEY_TYPES
-from helpers.poison import bits
 from hypothesis import given
 from hypothesis import strategies as st
 

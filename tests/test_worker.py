@@ -14,9 +14,9 @@ import pytest
 import torch
 import triton
 import triton.language as tl
-from helpers import worker
+from gpusim import worker
+from gpusim.worker import CannotSend, Crashed, Raised, TimedOut, Worker, processes
 from helpers.kernels import add
-from helpers.worker import CannotSend, Crashed, Raised, TimedOut, Worker, processes
 
 SCALE = tl.constexpr(3)
 WIDTH = 4
@@ -216,11 +216,11 @@ def test_an_idle_worker_ends_but_a_busy_one_does_not():
 @pytest.mark.slow
 def test_a_busy_worker_dies_with_its_parent():
     script = (
-        "import os, time, helpers.worker\n"
+        "import os, time, gpusim.worker\n"
         "def orphan(parent):\n"
         "    os.kill(parent, 9)\n"
         "    time.sleep(100)\n"
-        "call = helpers.worker.get('interpreter').call\n"
+        "call = gpusim.worker.get('interpreter').call\n"
         "print(call(os.getpid), flush=True)\n"
         "call(orphan, os.getpid(), timeout=100)\n"
     )

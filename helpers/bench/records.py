@@ -7,7 +7,7 @@ import re
 from typing import Any, TypeVar
 
 import torch
-from helpers import codec
+from gpusim.worker import codec
 from helpers.bench.sweep_results import Gap, Point, Sweep
 from helpers.bench.timelines import Span, Timeline
 from helpers.bench.timing import Quantiles, Timing

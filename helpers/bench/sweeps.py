@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from gpusim.core.poison import poison_, poisoned_allocations
+from gpusim.core.pytrees import copied, real_tensors_in, same_bits, tensors_in
 from helpers import compare, device
 from helpers.bench import disturbance, timing
 from helpers.bench.sweep_results import Gap, MatmulLimit, Point, Sweep, Work
 from helpers.bench.timing import Cache, Timing
-from helpers.nested import copied, real_tensors_in, same_bits, tensors_in
-from helpers.poison import poison_, poisoned_allocations
 from helpers.problems import Problem
 from tqdm.auto import tqdm
 

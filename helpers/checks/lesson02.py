@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from helpers import compare, inputs, worker
-from helpers.emulation import card
+from gpusim import fake_torch_cuda, worker
+from helpers import compare, inputs
 from helpers.exercises import (
     Answer,
     Expected,
@@ -90,7 +90,7 @@ def add_to_rows(answer: Answer) -> str:
 def _on_far_rows(fn: Callable[..., Any], rows: torch.Tensor) -> Any:
     # Memory that is never touched is never committed, so this takes a page a row and not 5 GB.
     memory = mmap.mmap(-1, len(rows) << 30, mmap.MAP_PRIVATE | _MAP_NORESERVE)
-    far = card.place(torch.frombuffer(memory, dtype=torch.uint8))
+    far = fake_torch_cuda.place(torch.frombuffer(memory, dtype=torch.uint8))
     return fn(far.as_strided(rows.shape, (2**30, 1)).copy_(rows))
 
 

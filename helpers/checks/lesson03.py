@@ -10,10 +10,10 @@ from typing import Any
 from unittest import mock
 
 import torch
-from helpers import inputs, units, worker
+from gpusim import fake_torch_cuda, worker
+from gpusim.core.libraries import is_library
+from helpers import inputs, units
 from helpers.checks.lesson03_timers import PHASES, STRAYS, run_timer, summaries
-from helpers.emulation import card
-from helpers.emulation.ownership import is_library
 from helpers.exercises import (
     Answer,
     Expected,
@@ -145,7 +145,9 @@ def _chores(wrapper: Callable[..., Any], a: torch.Tensor, b: torch.Tensor) -> li
     with (
         mock.patch.dict(os.environ),
         mock.patch.object(inspect, "signature", watched("signature", inspect.signature)),
-        card.watched_by(lambda work: seen.append("wait") if work.kind == "wait" else None),
+        fake_torch_cuda.watched_by(
+            lambda work: seen.append("wait") if work.kind == "wait" else None
+        ),
     ):
         os.environ.pop("CUBLAS_WORKSPACE_CONFIG", None)
         wrapper(a, b)

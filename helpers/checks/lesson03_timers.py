@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Callable
 from typing import Any
 
+from gpusim import fake_torch_cuda
 from helpers import device
-from helpers.emulation import card
 
 MOST_CALLS = 1000
 # By which each call's GPU work is multiplied. The median is 1, unlike the mean, least or greatest.
@@ -36,20 +36,20 @@ def run_timer(
                 f"fn was called more than {MOST_CALLS:,} times. If your loop waits for good "
                 "samples, can it ever get one? After synchronising, every `query()` is true."
             )
-        card.clock.spend(_COMPILING if calls == 1 and slow_start else 0.0)
+        fake_torch_cuda.clock.spend(_COMPILING if calls == 1 and slow_start else 0.0)
         factor = next(factors)
         for _ in range(launches):
-            card.clock.spend(host_seconds)
-            card.keep_busy(kernel_seconds * factor)
+            fake_torch_cuda.clock.spend(host_seconds)
+            fake_torch_cuda.keep_busy(kernel_seconds * factor)
 
-    def note(work: card.Work) -> None:
+    def note(work: fake_torch_cuda.Work) -> None:
         if work.kind == "stall":
             stalls.append(work.seconds)
 
-    with card.clock.simulating(), card.watched_by(note):
-        card.keep_busy(_EARLIER_WORK)  # somebody else's work is still in the queue
+    with fake_torch_cuda.clock.simulating(), fake_torch_cuda.watched_by(note):
+        fake_torch_cuda.keep_busy(_EARLIER_WORK)  # somebody else's work is still in the queue
         seconds = timer(workload)
-    if calls and isinstance(seconds, float) and seconds > 0 and not card.clock.readings:
+    if calls and isinstance(seconds, float) and seconds > 0 and not fake_torch_cuda.clock.readings:
         raise device.NeedsGPU("A clock other than `time`, `timeit` and CUDA events needs a GPU.")
     return {"seconds": seconds, "calls": calls, "stall": max(stalls)}
 

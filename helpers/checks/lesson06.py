@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
-from helpers.emulation.interpreter import launching
+from gpusim.triton_ir import launching
 from helpers.exercises import (
     Answer,
     Expected,

@@ -6,12 +6,12 @@ from functools import partial
 from typing import Any
 
 import torch
+from gpusim.core.poison import is_poison
+from gpusim.triton_ir import launching, triton_internals
+from gpusim.triton_ir.runs import Observer, Run
 from helpers import compare
 from helpers.compare import Mismatch
-from helpers.emulation.interpreter import launching, private
-from helpers.emulation.interpreter.runs import Observer, Run
 from helpers.exercises import Answer, Wrong, check_kernel, exercise, fresh
-from helpers.poison import is_poison
 from helpers.tracing import Trace
 
 INF = float("inf")
@@ -140,7 +140,7 @@ def _library_functions_used(fn: Callable[..., Any], *args: Any) -> list[str]:
 
     class Noting(Observer):
         def launch(self, run: Run) -> None:
-            used.extend(private.reachable([run.kernel]))
+            used.extend(triton_internals.reachable([run.kernel]))
 
     with launching.observed_by(Noting()):
         fn(*args)

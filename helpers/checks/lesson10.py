@@ -4,14 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from helpers import compare, worker
+from gpusim import fake_torch_cuda, worker
+from gpusim.core.pytrees import tensors_in
+from helpers import compare
 from helpers.checks.lesson10_model import KEY_TYPES, ModelCub
 from helpers.checks.lesson10_pairs import SORT_BY_CELL, judge_pairs, sort_pairs
-from helpers.emulation import card
 from helpers.exercises import Answer, Expected, Wrong, check_predictions, exercise, fresh
 from helpers.exercises.cuda_answers import observe
 from helpers.exercises.feedback import failure
-from helpers.nested import tensors_in
 
 
 @exercise(
@@ -112,8 +112,8 @@ LAYOUTS = {
 
 
 def _sort_within(sort: Callable[..., Any], memory: torch.Tensor, at: slice, to: slice) -> tuple:
-    done: list[card.Work] = []
-    with torch.cuda.stream(torch.cuda.Stream()), card.watched_by(done.append):
+    done: list[fake_torch_cuda.Work] = []
+    with torch.cuda.stream(torch.cuda.Stream()), fake_torch_cuda.watched_by(done.append):
         ops, out = ModelCub(torch.cuda.current_stream().cuda_stream), memory[to]
         result = sort(ops, memory[at], out)
     by_torch = any(work.name in ("sort", "topk") for work in done)

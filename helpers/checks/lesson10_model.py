@@ -6,7 +6,7 @@ it notes every misuse.
 
 import numpy as np
 import torch
-from helpers.emulation import card
+from gpusim import fake_torch_cuda
 from helpers.kernels.contract import overlaps
 
 KEY_TYPES = (torch.float32, torch.int32)
@@ -46,6 +46,6 @@ class ModelCub:
             "CUB was not given the current stream.": stream != self.current_stream,
         }
         self.misuses += [text for text, happened in faults.items() if happened]
-        with card.set_aside():
+        with fake_torch_cuda.set_aside():
             target.numpy()[:] = np.sort(source.numpy())
         return needed

@@ -6,8 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from gpusim import fake_torch_cuda
+from gpusim.core.pytrees import tensors_in
 from helpers import compare, units
-from helpers.emulation import card
 from helpers.exercises import (
     Answer,
     Expected,
@@ -18,7 +19,6 @@ from helpers.exercises import (
     graph_events,
 )
 from helpers.exercises.value_checks import same
-from helpers.nested import tensors_in
 
 _BY_MODEL = "(Checked on a model of CUDA graphs.)"
 
@@ -40,7 +40,7 @@ def _use_graphed(graphed: Callable[..., Any], example: torch.Tensor, inputs: lis
             return None, on_card, events, []
         for x in inputs:
             results.append(_copy(replay(x)))
-            on_card &= all(map(card.on_card, tensors_in(results[-1])))
+            on_card &= all(map(fake_torch_cuda.on_card, tensors_in(results[-1])))
     return results, on_card, events, [example, *inputs]
 
 
@@ -202,20 +202,22 @@ def _drive(make: Callable[..., Any], position: Any, velocity: Any, dts: list[flo
     """In the worker: `position` at first and after each step, and what the card saw."""
     facts: Counter[str] = Counter()  # a `Work` would keep alive a buffer that the answer lets go
 
-    def note(work: card.Work) -> None:
+    def note(work: fake_torch_cuda.Work) -> None:
         facts[work.kind] += 1
         if work.replayed:
-            facts["host reads"] += not all(card.holds(part.storage) for part in work.reads)
+            facts["host reads"] += not all(
+                fake_torch_cuda.holds(part.storage) for part in work.reads
+            )
         else:
             facts["moves"] += any(x.storage is position.untyped_storage() for x in work.writes)
 
-    with card.watched_by(note):
+    with fake_torch_cuda.watched_by(note):
         step = make(position, velocity)
     gc.collect()
     facts = Counter(capture=facts["capture"])
     positions = [position.clone()]
     for dt in dts:
-        with card.watched_by(note):
+        with fake_torch_cuda.watched_by(note):
             step(dt)
         positions.append(position.clone())
     return {

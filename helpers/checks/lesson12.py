@@ -7,9 +7,10 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from helpers import compare, worker
-from helpers.emulation import card
-from helpers.emulation.card.memory import Elements
+from gpusim import fake_torch_cuda, worker
+from gpusim.core.pytrees import tensors_in
+from gpusim.fake_torch_cuda.memory import Elements
+from helpers import compare
 from helpers.exercises import (
     Answer,
     Expected,
@@ -21,7 +22,6 @@ from helpers.exercises import (
 )
 from helpers.exercises.feedback import failure
 from helpers.exercises.kernel_checks import describe
-from helpers.nested import tensors_in
 
 Request = tuple[str, int]  # a key and its bytes
 
@@ -33,7 +33,7 @@ def _sort_all(cache_type: Callable[[], Any], inputs: list[torch.Tensor]) -> Any:
         with graph_events.noting() as events:
             kept = cache(x)
         at_once = kept.clone() if isinstance(kept, torch.Tensor) else kept
-        on_card = all(map(card.on_card, tensors_in(kept)))
+        on_card = all(map(fake_torch_cuda.on_card, tensors_in(kept)))
         calls.append((at_once, kept, on_card, x, events))
     return calls
 
@@ -237,8 +237,8 @@ def _length_sorted(cache_type: Callable[[], Any], earlier: torch.Tensor, x: torc
     """In the worker: the most elements that a replayed sort reads, when `x` follows `earlier`."""
     cache = cache_type()
     cache(earlier)
-    done: list[card.Work] = []
-    with card.watched_by(done.append):
+    done: list[fake_torch_cuda.Work] = []
+    with fake_torch_cuda.watched_by(done.append):
         cache(x)
     read = (work.reads[0].extent for work in done if work.replayed and work.name == "sort")
     return max((math.prod(x.shape[:-1]) for x in read if isinstance(x, Elements)), default=0)

@@ -10,7 +10,8 @@ from typing import Any
 from unittest import mock
 
 import torch
-from helpers import compare, worker
+from gpusim import worker
+from helpers import compare
 from helpers.exercises import (
     Answer,
     Expected,

@@ -5,13 +5,13 @@ from functools import partial
 from typing import Any
 
 import torch
+from gpusim.core.poison import is_poison
 from helpers import compare, units
 from helpers.compare import Mismatch
 from helpers.exercises import Answer, Budget, Wrong, check_cuda, exercise, fresh
 from helpers.exercises.feedback import adding
 from helpers.exercises.kernel_checks import Case, describe
 from helpers.kernels import team
-from helpers.poison import is_poison
 from helpers.tracing import ThreadLaunch, Trace
 from helpers.tracing.traces import only_launch
 

@@ -4,6 +4,7 @@ import itertools
 from typing import Any
 
 import torch
+from gpusim.core.poison import is_poison, poison_
 from helpers import compare
 from helpers.checks.lesson15_levels import LONG, bucket_sizes, buckets_of, check_level
 from helpers.checks.lesson15_parts import (
@@ -24,7 +25,6 @@ from helpers.exercises.cuda_checks import compiled
 from helpers.exercises.feedback import adding
 from helpers.exercises.kernel_checks import Case
 from helpers.kernels.sort_parts import to_keys
-from helpers.poison import is_poison, poison_
 
 Tensor = torch.Tensor
 

@@ -6,7 +6,9 @@ from functools import partial
 from typing import Any
 
 import torch
-from helpers import compare, worker
+from gpusim import worker
+from gpusim.core.poison import is_poison
+from helpers import compare
 from helpers.checks.whole_sort import IN_THE_SORT, check_whole_sort
 from helpers.compare import Mismatch
 from helpers.exercises import Answer, Budget, Wrong, check_cuda, exercise, fresh
@@ -16,7 +18,6 @@ from helpers.exercises.kernel_checks import Case
 from helpers.kernels import sort_parts, tuned_sort
 from helpers.kernels.sort_parts import Settings, from_keys
 from helpers.kernels.tuned_sort import ORDER, PLAIN, TUNED, Version
-from helpers.poison import is_poison
 from helpers.tracing import Trace
 from helpers.tracing.traces import only_launch
 

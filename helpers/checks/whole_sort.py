@@ -1,7 +1,8 @@
 """The last step of the checks in lessons 15 and 16: an answer at work among all the other parts."""
 
 import torch
-from helpers import compare, worker
+from gpusim import worker
+from helpers import compare
 from helpers.exercises import Answer, Wrong
 from helpers.exercises.feedback import failure
 from helpers.kernels.sort_parts import from_keys

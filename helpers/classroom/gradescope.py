@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import psutil
+from gpusim.worker.client import Confinement
 from helpers.classroom import autograder, sandbox, scheduling, seccomp, submissions
 from helpers.classroom.assignments import Assignment
 from helpers.classroom.markers import Limits
@@ -20,7 +21,6 @@ from helpers.classroom.marks import (
     explain_retired,
 )
 from helpers.files import replace_file
-from helpers.worker.client import Confinement
 
 # Gradescope ends a run after 10 minutes by default, and then gives 0 for everything.
 SECONDS = 570

@@ -12,11 +12,11 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from helpers import worker
+from gpusim import worker
+from gpusim.core.errors import Unavailable
 from helpers.classroom.assignments import Assignment
 from helpers.classroom.marks import NOT_MARKED, Mark, printable
 from helpers.exercises import Exercise, mark
-from helpers.faults import Unavailable
 from helpers.notebook.written import Written
 
 _KINDS = ("interpreter", "gpu")

@@ -12,11 +12,11 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+from gpusim.worker import processes
+from gpusim.worker.client import Confinement
 from helpers import device, paths, units
 from helpers.classroom.marks import Mark, not_marked
 from helpers.notebook.written import Written
-from helpers.worker import processes
-from helpers.worker.client import Confinement
 
 _START_SECONDS = 600
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+from gpusim.worker.client import Confinement
 from helpers import device
 from helpers.classroom import assignments, budget
 from helpers.classroom.assignments import Assignment
@@ -18,7 +19,6 @@ from helpers.classroom.submissions import Submission
 from helpers.notebook.answers import definition_of, find_answer
 from helpers.notebook.dependencies import TooTangled
 from helpers.notebook.written import Written
-from helpers.worker.client import Confinement
 from tqdm import tqdm
 
 _NEEDS_GPU = not_marked("marking it needs a GPU")

@@ -3,11 +3,11 @@
 from dataclasses import replace
 from pathlib import Path
 
+from gpusim.worker import Worker, confine
 from helpers import device
 from helpers.classroom.sandbox import Sandbox
 from helpers.judge.examining import examine
 from helpers.judge.reports import Judgement
-from helpers.worker import Worker, confine
 
 TIME_LIMIT = 180  # seconds, for each step
 

@@ -5,12 +5,12 @@ import hashlib
 import re
 from functools import cached_property
 
+from gpusim.core import hardware
+from gpusim.ptx.parsing import Module
+from gpusim.ptx.program import Program, demangled
 from helpers.cuda_cpp import compiler, signatures
 from helpers.cuda_cpp.resources import Resources
 from helpers.cuda_cpp.signatures import Parameter
-from helpers.emulation import hardware
-from helpers.emulation.ptx.parsing import Module
-from helpers.emulation.ptx.program import Program, demangled
 
 _GLOBAL = re.compile(r"(\btemplate\s+)?(?:\binline\s+)?\b__global__\b(?:\s+inline\b)?")
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from cuda import pathfinder
 from cuda.bindings import nvrtc
-from helpers.faults import Unavailable
+from gpusim.core.errors import Unavailable
 from helpers.kernels.cuda_build import BuildError
 
 _INCLUDE = Path(__file__).with_name("include")

@@ -8,11 +8,11 @@ import warnings
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+from gpusim.ptx.program import short_name
 from helpers import device
 from helpers.cuda_cpp import builds, settings
 from helpers.cuda_cpp.builds import Build
 from helpers.cuda_cpp.resources import Occupancy, Resources
-from helpers.emulation.ptx.program import short_name
 
 if device.HAS_GPU:
     from helpers.cuda_cpp.on_gpu import card_for

@@ -9,11 +9,11 @@ from typing import Any
 
 import torch
 from cuda.bindings import driver
+from gpusim.core.hardware import WARP_SIZE
 from helpers.cuda_cpp.builds import Build
 from helpers.cuda_cpp.resources import Limits
 from helpers.cuda_cpp.settings import Settings
 from helpers.cuda_cpp.signatures import Parameter
-from helpers.emulation.hardware import WARP_SIZE
 from helpers.kernels import contract
 
 _SUCCESS = driver.CUresult.CUDA_SUCCESS

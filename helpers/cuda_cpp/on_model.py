@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from gpusim.core import hardware
+from gpusim.ptx import launching
+from gpusim.triton_ir.launching import current_settings
 from helpers.cuda_cpp.builds import Build
 from helpers.cuda_cpp.resources import Limits
 from helpers.cuda_cpp.settings import Settings
 from helpers.cuda_cpp.signatures import Parameter
-from helpers.emulation import hardware
-from helpers.emulation.interpreter.launching import current_settings
-from helpers.emulation.ptx import launching
 
 
 class Card:

@@ -4,8 +4,8 @@ import math
 import re
 from dataclasses import dataclass
 
+from gpusim.core.hardware import MAX_THREADS, WARP_SIZE
 from helpers import units
-from helpers.emulation.hardware import MAX_THREADS, WARP_SIZE
 
 _QUARTERS = 4  # of a multiprocessor. Each has its own registers, and a warp lives in one.
 _REGISTERS = 16_384  # of a quarter

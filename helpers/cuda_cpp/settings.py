@@ -5,8 +5,8 @@ import math
 import numbers
 from typing import Any, NamedTuple
 
+from gpusim.core.hardware import BLOCK_LIMITS, GRID_LIMITS, MAX_THREADS, WARP_SIZE
 from helpers.cuda_cpp.resources import Limits, Resources
-from helpers.emulation.hardware import BLOCK_LIMITS, GRID_LIMITS, MAX_THREADS, WARP_SIZE
 
 
 class Settings(NamedTuple):

@@ -5,9 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from helpers.emulation.interpreter import launching, tuning
+from gpusim.triton_ir import launching, tuning
+from gpusim.worker import Raised, Worker
 from helpers.tracing import Trace, recording
-from helpers.worker import Raised, Worker
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from helpers import compare, worker
+from gpusim import worker
+from gpusim.triton_ir import launching
+from helpers import compare
 from helpers.compare import Mismatch
-from helpers.emulation.interpreter import launching
 from helpers.exercises.answer import Answer
 from helpers.exercises.feedback import Wrong, failure
 from helpers.exercises.kernel_checks import Case, describe

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from helpers import worker
+from gpusim import worker
 from helpers.exercises.answer import Answer
 from helpers.exercises.cuda_checks import source_of
 from helpers.exercises.cuda_edits import missing_compiler

@@ -3,8 +3,8 @@
 import ast
 from functools import cache
 
+from gpusim.core.errors import Unavailable
 from helpers import device
-from helpers.faults import Unavailable
 from helpers.kernels.cuda_build import PLACEHOLDER, BuildError, load_cuda, usable_toolkit
 from helpers.notebook.sources import lesson_sources
 from helpers.show.display import Notice

@@ -6,7 +6,8 @@ On one small input, many mistakes give the same result. So a remark is tested on
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from helpers import device, worker
+from gpusim import worker
+from helpers import device
 from helpers.exercises.feedback import Wrong
 
 Case = tuple[Any, ...]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from helpers import worker
+from gpusim import worker
 
 # Mistakes outside a kernel that get a baffling error: how that error and its line look.
 _HABITS = {

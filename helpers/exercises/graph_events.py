@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
-from helpers.emulation import card
+from gpusim import fake_torch_cuda
 
 CAPTURE, REPLAY, LEFT_OUT = "capture", "replay", "left out"
 WHY_LEFT_OUT = (
@@ -18,12 +18,14 @@ def noting() -> Iterator[list[str]]:
     """In the worker: a list that gains an item for each event inside this block, in order."""
     events: list[str] = []
 
-    def note(work: card.Work) -> None:
+    def note(work: fake_torch_cuda.Work) -> None:
         if work.kind in (CAPTURE, REPLAY):
             events.append(work.kind)
         elif work.reads and torch.cuda.is_current_stream_capturing():
-            on_card = any(card.holds(part.storage) for part in (*work.reads, *work.writes))
+            on_card = any(
+                fake_torch_cuda.holds(part.storage) for part in (*work.reads, *work.writes)
+            )
             events.extend([] if on_card else [LEFT_OUT])
 
-    with card.watched_by(note):
+    with fake_torch_cuda.watched_by(note):
         yield events

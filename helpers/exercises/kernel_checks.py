@@ -7,7 +7,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import torch
-from helpers import compare, units, worker
+from gpusim import worker
+from helpers import compare, units
 from helpers.compare import Mismatch
 from helpers.exercises import clues
 from helpers.exercises.answer import Answer

@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from helpers import compare, worker
-from helpers.emulation.interpreter import OutOfBounds, launching
-from helpers.emulation.ptx.faults import OutOfTime
-from helpers.emulation.ptx.overflow import Overflow
+from gpusim import worker
+from gpusim.ptx.faults import OutOfTime
+from gpusim.ptx.overflow import Overflow
+from gpusim.triton_ir import OutOfBounds, launching
+from helpers import compare
 from helpers.exercises.answer import Answer
 from helpers.exercises.feedback import Wrong, failure
 from helpers.exercises.kernel_checks import Case, describe

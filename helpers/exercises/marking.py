@@ -12,15 +12,16 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
-from helpers import device, worker
+from gpusim import worker
+from gpusim.core.errors import Unavailable
+from gpusim.core.seeding import seeded
+from helpers import device
 from helpers.exercises import authorship
 from helpers.exercises.answer import Answer
 from helpers.exercises.feedback import NotAttempted, Wrong, failure
 from helpers.exercises.rules import traces
 from helpers.exercises.rules.configurations import check_each_configuration
-from helpers.faults import Unavailable
 from helpers.notebook.written import Written, prepare_worker
-from helpers.seeding import seeded
 from helpers.show.display import Notice, ShownAsNotice
 
 SECONDS = 20  # for one call of an answer, not counting the time that other programs take

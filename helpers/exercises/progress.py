@@ -5,9 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from helpers import device, worker
+from gpusim import worker
+from gpusim.core.errors import Unavailable
+from helpers import device
 from helpers.exercises.marking import NOT_ATTEMPTED, Exercise, Verdict, mark
-from helpers.faults import Unavailable
 from helpers.notebook import contents, history
 from helpers.notebook.answers import definition_of, find_answer
 from helpers.notebook.dependencies import changed_by_calling

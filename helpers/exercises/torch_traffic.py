@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from helpers.emulation import card
-from helpers.emulation.card.memory import Elements
+from gpusim import fake_torch_cuda
+from gpusim.fake_torch_cuda.memory import Elements
 from helpers.exercises.answer import Answer
 from helpers.exercises.authorship import COPIES, PLUMBING
 from helpers.exercises.rules.calls import Case
@@ -23,14 +23,14 @@ def filled_and_copied(answer: Answer, case: Case) -> int:
 
 
 def _count(fn: Callable[..., Any], case: Case) -> int:
-    done: list[card.Work] = []
-    with card.watched_by(done.append):
+    done: list[fake_torch_cuda.Work] = []
+    with fake_torch_cuda.watched_by(done.append):
         fn(*case)
     launches = [work for work in done if work.kind == "launch"]
     used: set[torch.UntypedStorage] = {
         part.storage for work in launches for part in (*work.reads, *work.writes)
     }
-    moved: list[card.Part] = []
+    moved: list[fake_torch_cuda.Part] = []
     for work in done:
         if work.name in FILLS | COPIES and any(part.storage in used for part in work.writes):
             moved += [*work.writes, *(work.reads[:1] if work.name in COPIES else ())]

@@ -8,11 +8,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
-from helpers import compare, worker
+from gpusim import worker
+from gpusim.core.poison import is_poison
+from helpers import compare
 from helpers.exercises.answer import Answer
 from helpers.exercises.evidence import Trials
 from helpers.exercises.feedback import NotAttempted, Wrong, failure
-from helpers.poison import is_poison
 
 _BLANK = "..."
 _SHORT = reprlib.Repr()

@@ -8,18 +8,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from gpusim.core.errors import Unavailable
+from gpusim.worker import Crashed, Raised, TimedOut, Worker, WorkerError
 from helpers import device
 from helpers.exercises import Answer, Wrong, rules
 from helpers.exercises.rules import hazards
 from helpers.exercises.rules.configurations import WrongTuning
-from helpers.faults import Unavailable
 from helpers.judge import exporting, loading, sources, trials
 from helpers.judge.leaderboard import Objection
 from helpers.judge.reports import Hazard, Judgement
 from helpers.judge.standard import LEADERBOARDS, PROBLEMS
 from helpers.judge.timed import BUILD_SECONDS, time_submission
 from helpers.problems import Problem
-from helpers.worker import Crashed, Raised, TimedOut, Worker, WorkerError
 
 QUICK_SIZES = 3
 LONGEST_LIMIT = 86_400  # seconds

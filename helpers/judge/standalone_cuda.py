@@ -14,8 +14,8 @@ from typing import Any
 
 import torch
 from cuda.bindings import driver
+from gpusim.ptx.program import demangled
 from helpers.cuda_cpp import builds, compiler, signatures
-from helpers.emulation.ptx.program import demangled
 
 
 def call_driver(function: Any, *args: Any) -> Any:

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from gpusim.worker import Crashed, TimedOut, Worker, WorkerError
 from helpers.bench import records
 from helpers.bench.sweep_results import Sweep
 from helpers.judge import times
 from helpers.judge.standard import PROBLEMS
-from helpers.worker import Crashed, TimedOut, Worker, WorkerError
 
 BUILD_SECONDS = 900  # for the course's own contenders
 

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from gpusim.core.poison import bits
 from helpers import kernels
 from helpers.bench import records
 from helpers.bench.sweeps import Contender, Prepared, sweep
 from helpers.exercises.rules.calls import Kernel
 from helpers.judge.standard import PROBLEMS
-from helpers.poison import bits
 from helpers.problems import Problem, Tensors
 
 SUBMISSION = "custom_kernel"

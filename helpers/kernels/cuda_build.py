@@ -21,10 +21,10 @@ from typing import Any
 
 import torch
 from filelock import FileLock
+from gpusim.core.errors import Unavailable
 from helpers import device
 from helpers.device.machine import OLDEST_CAPABILITY
 from helpers.device.toolkit import Toolkit
-from helpers.faults import Unavailable
 
 PLACEHOLDER = "LIBRARY_NAME"
 CHILD = Path(__file__).with_name("cuda_build_child.py")

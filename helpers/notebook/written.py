@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import astuple, dataclass
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from helpers.emulation.ownership import is_library
+from gpusim.core.libraries import is_library
+from gpusim.worker import Worker
 from helpers.notebook.digests import digest_of
 from helpers.notebook.scopes import imported_name
-from helpers.worker import Worker
 
 if TYPE_CHECKING:  # A worker has no use for IPython, which is slow to import.
     from helpers.notebook.statements import Statement
@@ -58,7 +58,7 @@ def _prepare(*fields: Any) -> None:
 
 def _define(source: str, name: str, line_numbers: tuple[int, ...]) -> Any:
     # Copying a Written would get here too, and must not run the source where marks are decided.
-    if getattr(sys.modules["__main__"].__spec__, "name", "") != "helpers.worker.server":
+    if getattr(sys.modules["__main__"].__spec__, "name", "") != "gpusim.worker.server":
         raise RuntimeError("a written answer runs in a worker only")
     namespace: dict[str, Any] = {"__name__": "__main__"}
     loaded = set(sys.modules)

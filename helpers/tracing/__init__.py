@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from helpers import worker
-from helpers.nested import tensors_in
+from gpusim import worker
+from gpusim.core.pytrees import tensors_in
 from helpers.tracing import recording
 from helpers.tracing.launches import Access, Launch
 from helpers.tracing.races import Race
@@ -26,7 +26,7 @@ def trace(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Trace:
 
     An access out of bounds, or a barrier or shuffle that threads disagree about, ends the call and
     is part of the trace. Any other exception, a crash and an endless loop raise a
-    `helpers.worker.WorkerError`.
+    `gpusim.worker.WorkerError`.
     """
     if hasattr(fn, "arg_names") or hasattr(fn, "occupancy") or not callable(fn):
         raise TypeError(

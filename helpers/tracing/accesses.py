@@ -5,14 +5,14 @@ from collections import Counter
 from typing import Any
 
 import numpy as np
-from helpers.emulation.interpreter import OutOfBounds, launching
-from helpers.emulation.interpreter.memory import Region
-from helpers.emulation.ptx.faults import ThreadOutOfBounds
-from helpers.emulation.ptx.launching import ThreadRun
-from helpers.emulation.source import Line, running_line
+from gpusim.core.memory import Region
+from gpusim.core.source import Line, running_line
+from gpusim.ptx.faults import ThreadOutOfBounds
+from gpusim.ptx.launching import ThreadRun
+from gpusim.triton_ir import OutOfBounds, launching
+from gpusim.worker.replies import plain
 from helpers.tracing.launches import Layout
 from helpers.tracing.threads.records import ThreadRecord
-from helpers.worker.replies import plain
 
 MAX_LANES = 2**23
 

@@ -3,8 +3,8 @@
 import dataclasses
 import math
 
+from gpusim.core.memory import program_name
 from helpers import units
-from helpers.emulation.interpreter.memory import program_name
 from helpers.show import style
 from helpers.show.display import Picture
 from helpers.tracing import elements

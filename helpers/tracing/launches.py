@@ -7,10 +7,10 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
+from gpusim.core.memory import program_name, span
+from gpusim.core.source import Line
+from gpusim.triton_ir.dependence import Instruction
 from helpers import units
-from helpers.emulation.interpreter.dependence import Instruction
-from helpers.emulation.interpreter.memory import program_name, span
-from helpers.emulation.source import Line
 
 SECTOR = 32  # bytes: the least that a GPU moves to or from its memory
 

@@ -13,11 +13,11 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
-from helpers.emulation import card
-from helpers.emulation.card import Part, Work
-from helpers.emulation.card.memory import Elements
-from helpers.emulation.ownership import is_library
-from helpers.emulation.source import Line
+from gpusim import fake_torch_cuda
+from gpusim.core.libraries import is_library
+from gpusim.core.source import Line
+from gpusim.fake_torch_cuda import Part, Work
+from gpusim.fake_torch_cuda.memory import Elements
 
 # Who last wrote a byte. An operator's result gets the highest among its inputs.
 CONSTANT, INPUT, KERNEL = range(3)
@@ -68,7 +68,7 @@ class Provenance:
     def _history(self, part: Part) -> _History:
         history, size = self._histories.get(part.storage), part.storage.nbytes()
         if history is None:  # made before the call, or from a list or an array
-            writer = INPUT if card.holds(part.storage) else CONSTANT
+            writer = INPUT if fake_torch_cuda.holds(part.storage) else CONSTANT
             history = self._histories[part.storage] = _History(np.full(size, writer, np.uint8))
         if len(history.writers) < size:  # as an `out` argument may grow
             history.writers = np.pad(history.writers, (0, size - len(history.writers)))

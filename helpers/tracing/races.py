@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from helpers.emulation.interpreter.memory import program_name
+from gpusim.core.memory import program_name
 from helpers.tracing.launches import Access, Launch
 from helpers.tracing.ordering import Ordering
 

@@ -6,15 +6,15 @@ from contextlib import suppress
 from typing import Any
 
 import torch
-from helpers.emulation import card
-from helpers.emulation.card.memory import dense
-from helpers.emulation.interpreter import OutOfBounds, launching, tuning
-from helpers.emulation.ptx.faults import Undefined
-from helpers.emulation.ptx.launching import ThreadRun
+from gpusim import fake_torch_cuda
+from gpusim.fake_torch_cuda.memory import dense
+from gpusim.ptx.faults import Undefined
+from gpusim.ptx.launching import ThreadRun
+from gpusim.triton_ir import OutOfBounds, launching, tuning
+from gpusim.worker.replies import plain
 from helpers.tracing.accesses import AccessRecorder
 from helpers.tracing.launches import Layout
 from helpers.tracing.provenance import Provenance
-from helpers.worker.replies import plain
 from torch.utils._pytree import tree_leaves
 
 MAX_TORCH_OPS = 10_000
@@ -27,7 +27,7 @@ class _Calls(launching.Observer):
         self.torch_ops: list[str] = []
         self.specialisations: set[str] = set()
 
-    def __call__(self, work: card.Work) -> None:
+    def __call__(self, work: fake_torch_cuda.Work) -> None:
         by_torch = work.kind in ("view", "allocation", "operator", "reading")
         if by_torch and (len(self.torch_ops) < MAX_TORCH_OPS or work.name not in self.torch_ops):
             self.torch_ops.append(work.name)
@@ -39,22 +39,22 @@ class _Calls(launching.Observer):
 
 def record(fn: Callable[..., Any], args: tuple, kwargs: dict[str, Any]) -> dict[str, Any]:
     """Call `fn` on the model of the card, and return all that a `Trace` is made of."""
-    with card.set_aside():
+    with fake_torch_cuda.set_aside():
         inputs = dense((args, kwargs))
         accesses, calls, provenance, result = AccessRecorder(), _Calls(), Provenance(inputs), None
     with (
         launching.observed_by(accesses),
         launching.observed_by(calls),
-        card.watched_by(calls),
-        card.watched_by(provenance),
+        fake_torch_cuda.watched_by(calls),
+        fake_torch_cuda.watched_by(provenance),
         tuning.noting() as tuned,
         suppress(OutOfBounds, Undefined),
     ):
         result = fn(*args, **kwargs)
     named: list[tuple[int | str, Any]] = [*enumerate(args), *kwargs.items(), ("result", result)]
-    with card.set_aside():
+    with fake_torch_cuda.set_aside():
         outputs = [*dense(result), *inputs]
-        card.check_ready(outputs)
+        fake_torch_cuda.check_ready(outputs)
         in_python = any(isinstance(leaf, int | float) for leaf in tree_leaves(result))
         return {
             "values": plain((result, args, kwargs), otherwise=repr),
@@ -73,5 +73,5 @@ def record(fn: Callable[..., Any], args: tuple, kwargs: dict[str, Any]) -> dict[
 
 def record_anywhere(fn: Callable[..., Any], args: tuple, kwargs: dict[str, Any]) -> dict[str, Any]:
     """Like `record`, but a kernel may use any tensor, as it may in a notebook with no GPU."""
-    with card.unified_memory():
+    with fake_torch_cuda.unified_memory():
         return record(fn, args, kwargs)

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
+from gpusim.core.source import Line
+from gpusim.ptx.faults import ThreadOutOfBounds
+from gpusim.triton_ir import OutOfBounds
 from helpers import units
-from helpers.emulation.interpreter import OutOfBounds
-from helpers.emulation.ptx.faults import ThreadOutOfBounds
-from helpers.emulation.source import Line
 from helpers.show.display import Notice, Picture, Table, table
 from helpers.tracing.launches import Launch, Layout
 from helpers.tracing.provenance import Authorship

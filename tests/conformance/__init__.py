@@ -18,7 +18,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
-from helpers import worker
+from gpusim import worker
 
 HERE = Path(__file__).parent
 MODULES = sorted(path.stem for path in HERE.glob("programs/[a-z]*.py"))

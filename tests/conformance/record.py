@@ -9,7 +9,8 @@ from pathlib import Path
 
 sys.path[0] = str(Path(__file__).parents[1])
 
-from helpers import device, worker
+from gpusim import worker
+from helpers import device
 
 from conformance import MODULES, programs_of, recording_path
 from conformance.tools import UnderTool

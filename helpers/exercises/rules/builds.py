@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from helpers.emulation import card
-from helpers.emulation.interpreter import launching
+from gpusim import fake_torch_cuda
+from gpusim.triton_ir import launching
 
 _built: Counter[str] = Counter()
 
@@ -36,7 +36,7 @@ class _Variants(launching.Observer):
             self.seen.add(run.code.hash)
             _built["Triton compilation"] += 1
 
-    def __call__(self, work: card.Work) -> None:
+    def __call__(self, work: fake_torch_cuda.Work) -> None:
         if work.kind == "capture":
             _built["graph capture"] += 1
 
@@ -45,5 +45,5 @@ class _Variants(launching.Observer):
 def counting() -> Iterator[Counter[str]]:
     """A running count, by kind, of what is built from here on."""
     _built.clear()
-    with launching.observed_by(variants := _Variants()), card.watched_by(variants):
+    with launching.observed_by(variants := _Variants()), fake_torch_cuda.watched_by(variants):
         yield _built

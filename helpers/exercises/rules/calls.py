@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from gpusim.core.poison import is_poison, poison_
+from gpusim.core.pytrees import copied, real_tensors_in, same_bits
 from helpers import device
 from helpers.compare import Mismatch
-from helpers.nested import copied, real_tensors_in, same_bits
-from helpers.poison import is_poison, poison_
 from helpers.problems import Problem
 
 Case = tuple[Any, ...]  # the arguments of one call

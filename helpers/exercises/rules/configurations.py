@@ -4,10 +4,10 @@ import random
 from collections.abc import Callable
 from typing import TypeVar
 
+from gpusim.core.seeding import seeded
 from helpers.exercises.answer import Answer
 from helpers.exercises.feedback import Wrong
 from helpers.exercises.rules import traces
-from helpers.seeding import seeded
 
 T = TypeVar("T")
 

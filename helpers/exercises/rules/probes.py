@@ -5,12 +5,12 @@ import itertools
 import warnings
 
 import torch
+from gpusim.core.poison import poison_
+from gpusim.core.pytrees import same_bits, tensors_in
 from helpers import device, inputs, problems, units
 from helpers.exercises.rules import builds
 from helpers.exercises.rules.calls import Call, Kernel, snapshot
 from helpers.kernels import graph_capture
-from helpers.nested import same_bits, tensors_in
-from helpers.poison import poison_
 from helpers.problems import Problem
 from torch.utils._pytree import tree_map_only
 

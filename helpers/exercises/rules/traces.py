@@ -9,13 +9,14 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from helpers import compiling, worker
+from gpusim import worker
+from gpusim.core.pytrees import same_bits, tensors_in
+from gpusim.triton_ir import launching
+from helpers import compiling
 from helpers.compare import Mismatch
-from helpers.emulation.interpreter import launching
 from helpers.exercises.answer import Answer
 from helpers.exercises.feedback import Wrong
 from helpers.exercises.rules.calls import Case
-from helpers.nested import same_bits, tensors_in
 from helpers.tracing import ThreadLaunch, Trace
 
 _LUCKY_ORDER = (

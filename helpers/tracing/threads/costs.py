@@ -4,7 +4,7 @@ The arguments are its `threads`, ascending, and the address that each of them to
 """
 
 import numpy as np
-from helpers.emulation.hardware import WARP_SIZE
+from gpusim.core.hardware import WARP_SIZE
 from helpers.tracing.launches import SECTOR
 
 Array = np.ndarray

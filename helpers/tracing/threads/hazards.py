@@ -15,13 +15,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from helpers.emulation.hardware import WARP_SIZE
-from helpers.emulation.ptx.faults import Undefined
-from helpers.emulation.ptx.launching import ThreadRun
-from helpers.emulation.ptx.log import Entry, Log, position_at
-from helpers.emulation.ptx.machine import pitch_of
-from helpers.emulation.ptx.ordering import Stamps
-from helpers.emulation.source import Line
+from gpusim.core.hardware import WARP_SIZE
+from gpusim.core.source import Line
+from gpusim.ptx.faults import Undefined
+from gpusim.ptx.launching import ThreadRun
+from gpusim.ptx.log import Entry, Log, position_at
+from gpusim.ptx.machine import pitch_of
+from gpusim.ptx.ordering import Stamps
 from helpers.tracing.launches import Layout
 
 Array = np.ndarray

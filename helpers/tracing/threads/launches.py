@@ -8,13 +8,13 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from gpusim.core.hardware import WARP_SIZE
+from gpusim.core.source import Line
+from gpusim.ptx.faults import Position, Undefined, position_name, thread_name
+from gpusim.ptx.log import Site, position_at
+from gpusim.ptx.machine import pitch_of
+from gpusim.triton_ir.dependence import Instruction
 from helpers import units
-from helpers.emulation.hardware import WARP_SIZE
-from helpers.emulation.interpreter.dependence import Instruction
-from helpers.emulation.ptx.faults import Position, Undefined, position_name, thread_name
-from helpers.emulation.ptx.log import Site, position_at
-from helpers.emulation.ptx.machine import pitch_of
-from helpers.emulation.source import Line
 from helpers.tracing.launches import Access, Lanes, Launch, Layout
 from helpers.tracing.races import Race
 from helpers.tracing.threads import costs

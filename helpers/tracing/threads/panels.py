@@ -8,10 +8,10 @@ import dataclasses
 from collections import Counter
 
 import numpy as np
+from gpusim.core.hardware import WARP_SIZE
+from gpusim.ptx.faults import position_name
+from gpusim.ptx.log import position_at
 from helpers import units
-from helpers.emulation.hardware import WARP_SIZE
-from helpers.emulation.ptx.faults import position_name
-from helpers.emulation.ptx.log import position_at
 from helpers.tracing.elements import MAX_BOXES
 from helpers.tracing.panels import Marks, Panel, number_of
 from helpers.tracing.races import Race

@@ -5,8 +5,8 @@ from collections import defaultdict
 from typing import Any
 
 import numpy as np
-from helpers.emulation.ptx.launching import ThreadRun
-from helpers.emulation.ptx.log import Entry, Log, Site
+from gpusim.ptx.launching import ThreadRun
+from gpusim.ptx.log import Entry, Log, Site
 from helpers.tracing.launches import Layout
 from helpers.tracing.threads import hazards
 

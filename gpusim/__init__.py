@@ -1,0 +1,1 @@
+"""A GPU on a CPU."""

@@ -1,0 +1,129 @@
+"""Torch's operators on the model: where each runs, and what it reads and writes."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import torch
+from gpusim.core.pytrees import tensors_in
+from gpusim.fake_torch_cuda import graphs, host_traffic, memory, streams
+from gpusim.fake_torch_cuda.memory import Part, Place, on_card
+from gpusim.fake_torch_cuda.streams import current
+from gpusim.fake_torch_cuda.work import Work, announce
+from helpers import device
+from torch.utils._python_dispatch import TorchDispatchMode
+
+
+class Operators(TorchDispatchMode):
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # or else the first operator waits seconds for torch.compile to load
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        with torch._C.DisableTorchFunction():
+            return _perform(op, args, kwargs or {})
+
+
+def _perform(op: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
+    name, given = op.overloadpacket.__name__, tensors_in((args, kwargs))
+    if op.is_view or name == "_unsafe_view" or torch.Tag.inplace_view in op.tags:
+        announce(Work("view", name))
+        return op(*args, **kwargs)
+    if op.namespace != "aten" and any(map(on_card, given)):
+        raise device.NeedsGPU(f"The operator `{op.name()}` needs a GPU.")
+    read, written = _read_and_written(op, args, kwargs)
+    inputs_on_card = any(map(on_card, given))
+    target = memory.request.asked or ("card" if inputs_on_card else None)
+    target = target or ("host" if given else memory.request.implied)
+    if not (target == "card" or (inputs_on_card and (read or written))):
+        return _on_host(op, args, kwargs, read, written, target)
+
+    if not memory.is_unified():
+        host_traffic.check_devices(op, args, read, written)
+    capture = graphs.capture_of_work(x.untyped_storage() for x in given)
+    wait = host_traffic.wait_of(op, args, kwargs, target)
+    if capture and wait:
+        capture.refuse(*wait)
+    if capture:
+        capture.save(x.untyped_storage() for x in written)
+    result = op(*args, **kwargs)
+    made = _place_new(name, result, given, target)
+    work = _work(op, read, written + made)
+    if capture:
+        capture.made += made
+    if work.kind == "allocation":  # which is the host's business, and no stream's
+        announce(work)
+        return result
+    if capture:
+        capture.add(_replay, op, args, kwargs, made)
+    current.stream.queue(work)
+    if wait:
+        streams.wait_for(current.stream.end, wait.what)
+    return result
+
+
+def _replay(op: Any, args: tuple, kwargs: dict[str, Any], made: list[torch.Tensor]) -> None:
+    results = _new(op(*args, **kwargs), tensors_in((args, kwargs)))
+    for home, value in zip(made, results, strict=True):
+        home.copy_(value)
+    read, written = _read_and_written(op, args, kwargs)
+    current.stream.queue(_work(op, read, written + made))
+
+
+def _on_host(
+    op: Any,
+    args: tuple,
+    kwargs: dict[str, Any],
+    read: list[torch.Tensor],
+    written: list[torch.Tensor],
+    target: Place,
+) -> Any:
+    result = op(*args, **kwargs)
+    made = _place_new(op.overloadpacket.__name__, result, tensors_in((args, kwargs)), target)
+    work = _work(op, read, written + made)
+    streams.check_on_host(work)
+    announce(work)
+    return result
+
+
+def _work(op: Any, read: Sequence[torch.Tensor], written: Sequence[torch.Tensor]) -> Work:
+    name, replayed = op.overloadpacket.__name__, graphs.CUDAGraph.replaying
+    reads, writes = ([Part.of(x) for x in memory.dense(some)] for some in (read, written))
+    if "empty" in name:
+        return Work("allocation", name, writes=writes)
+    if name == "_local_scalar_dense":
+        return Work("reading", "bool" if read[0].dtype == torch.bool else "item", reads)
+    return Work("operator", name, reads, writes, replayed=replayed)
+
+
+@cache
+def _written_arguments(op: Any) -> list[tuple[int, str]]:
+    arguments = enumerate(op._schema.arguments)
+    return [(i, a.name) for i, a in arguments if a.alias_info and a.alias_info.is_write]
+
+
+def _read_and_written(
+    op: Any, args: tuple, kwargs: dict[str, Any]
+) -> tuple[list[torch.Tensor], list[torch.Tensor]]:
+    """The arguments whose contents `op` reads, and those that it writes to."""
+    name, places = op.overloadpacket.__name__, _written_arguments(op)
+    written = tensors_in([args[i] if i < len(args) else kwargs.get(key) for i, key in places])
+    if name.startswith("new_") or name.endswith("_like"):
+        return [], written
+    inputs = {key: value for key, value in kwargs.items() if key not in dict(places).values()}
+    return tensors_in((args[name in ("copy_", "fill_", "zero_") :], inputs)), written
+
+
+def _new(result: Any, given: list[torch.Tensor]) -> list[torch.Tensor]:
+    known = {x.untyped_storage() for x in memory.dense(given)}
+    return [x for x in memory.dense(result) if x.untyped_storage() not in known]
+
+
+def _place_new(name: str, result: Any, given: list[torch.Tensor], to: Place) -> list[torch.Tensor]:
+    if to == "card" and any(x.layout != torch.strided for x in tensors_in(result)):
+        raise device.NeedsGPU("A sparse tensor on the card needs a GPU.")
+    made = [memory.place(x, to) for x in _new(result, given)]
+    if "empty" in name:
+        for x in made:
+            memory.leave_unwritten(x)
+    return made

@@ -1,0 +1,96 @@
+"""Loops, branches and calls, a program's place in the grid, barriers and assertions."""
+
+import numpy as np
+from gpusim.triton_ir.datatypes import Array, unsigned
+from gpusim.triton_ir.operations import Frame, Function, effect, fault, runnable
+from gpusim.triton_ir.parsing import Op
+
+
+@effect("tt.call")
+def _call(op: Op) -> Function:
+    body = runnable(op.regions[0])
+    return lambda frame, *arguments: body(frame, arguments)
+
+
+@effect("scf.if")
+def _if(op: Op) -> Function:
+    then, *otherwise = map(runnable, op.regions)
+
+    def branch(frame: Frame, condition: Array) -> list[Array]:
+        if condition:
+            return then(frame, ())
+        return otherwise[0](frame, ()) if otherwise else []
+
+    return branch
+
+
+@effect("scf.for")
+def _for(op: Op) -> Function:
+    body, element = runnable(op.regions[0]), op.operand_types[0].element
+    read = unsigned if "unsigned" in op.keywords else np.asarray
+
+    def loop(frame: Frame, start: Array, stop: Array, step: Array, *carried: Array) -> list[Array]:
+        # A GPU tests `counter < stop` whatever the sign of a step that is not a constant.
+        if read(start) < read(stop) and read(step) <= 0:
+            raise fault(frame, f"a loop from {start} to {stop} has the step {step}, and runs away")
+        counter, values = start, list(carried)
+        while read(counter) < read(stop):
+            values = body(frame, [counter, *values])
+            counter = element.encode(counter + step)
+        return values
+
+    return loop
+
+
+@effect("scf.while")
+def _while(op: Op) -> Function:
+    test, body = map(runnable, op.regions)
+
+    def loop(frame: Frame, *carried: Array) -> list[Array]:
+        again, *values = test(frame, carried)
+        while again:
+            again, *values = test(frame, body(frame, values))
+        return values
+
+    return loop
+
+
+@effect("tt.get_program_id")
+def _program_id(op: Op) -> Function:
+    axis = "xyz".index(op.keywords[0])
+    return lambda frame: [np.int32((*frame.run.program, 0, 0)[axis])]
+
+
+@effect("tt.get_num_programs")
+def _num_programs(op: Op) -> Function:
+    axis = "xyz".index(op.keywords[0])
+    return lambda frame: [np.int32((*frame.run.grid, 1, 1)[axis])]
+
+
+@effect("gpu.barrier", "ttg.barrier")
+def _barrier(op: Op) -> Function:
+    def wait(frame: Frame) -> list[Array]:
+        for observer in frame.run.observers:
+            observer.barrier(frame.run)
+        return []
+
+    return wait
+
+
+@effect("llvm.intr.assume")
+def _assume(op: Op) -> Function:
+    return _checking("`tl.assume` promised the compiler something that is false")
+
+
+@effect("tt.assert")
+def _assert(op: Op) -> Function:
+    return _checking(f"a device-side assertion failed: {op.quoted}")
+
+
+def _checking(complaint: str) -> Function:
+    def check(frame: Frame, condition: Array) -> list[Array]:
+        if not condition.all():
+            raise fault(frame, complaint)
+        return []
+
+    return check

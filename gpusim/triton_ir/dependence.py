@@ -1,0 +1,103 @@
+"""What the flow of values through a kernel says about the order of its memory accesses."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from gpusim.triton_ir.parsing import Block, Op, walk
+
+_LOADS = ("tt.load", "tt.descriptor_load")
+_STORES = ("tt.store", "tt.descriptor_store", "tt.descriptor_reduce")
+_ATOMICS = ("tt.atomic_rmw", "tt.atomic_cas")
+_ACROSS_LANES = ("tt.reduce", "tt.scan", "tt.gather", "tt.histogram", "tt.dot")
+# The position of the operand that decides whether something happens.
+_CONDITIONS = {"scf.if": 0, "scf.condition": 0, "cf.cond_br": 0, "tt.load": 1, "tt.store": 2}
+
+
+class Instruction(NamedTuple):
+    """One load, store or atomic in the kernel's text."""
+
+    number: int
+    # The loads that all lanes have finished by now, since this needs a sum or the like of them.
+    follows: tuple[int, ...] = ()
+    is_guess: bool = False  # a load of the value that a compare-and-swap loop expects at first
+    # The rest is about atomics.
+    narrow: bool = False  # with `scope="cta"`, it is not atomic for other programs
+    releases: bool = False
+    acquires: bool = False
+    swaps: bool = False  # an exchange or a compare-and-swap, which is how a lock is taken
+    is_used: bool = False  # something reads the value that it returns
+    decides: bool = False  # a loop, a branch or a mask depends on that value
+
+
+def instructions(body: list[Block]) -> dict[Op, Instruction]:
+    """The facts about each operation of `body` that touches memory."""
+    ops = list(walk(body))
+    sources = _sources(body, ops)
+    accesses = [op for op in ops if op.name in _LOADS + _STORES + _ATOMICS]
+    loads = {op.results[0]: i for i, op in enumerate(accesses) if op.name in _LOADS}
+    mixed = {value for op in ops if op.name in _ACROSS_LANES for value in op.results}
+    used = {value for op in ops for value in op.operands}
+    conditions = (op.operands[_CONDITIONS[op.name] :][:1] for op in ops if op.name in _CONDITIONS)
+    deciding = _behind((value for found in conditions for value in found), sources)
+    awaited = _behind((op.operands[0] for op in ops if op.name == "scf.condition"), sources)
+    retried = (op for op in ops if op.name == "tt.atomic_cas" and op.results[0] in awaited)
+    up_to_memory: dict[str, list[str]] = sources | {v: [] for op in accesses for v in op.results}
+    expected = _behind((op.operands[1] for op in retried), up_to_memory)
+
+    facts = {}
+    for number, op in enumerate(accesses):
+        if op.name in _LOADS:
+            facts[op] = Instruction(number, is_guess=op.results[0] in expected)
+        else:
+            finished = _behind(_behind(op.operands, sources) & mixed, sources) & loads.keys()
+            facts[op] = Instruction(number, tuple(sorted(loads[value] for value in finished)))
+        if op.name in _ATOMICS:
+            words = set(op.keywords)
+            shared = "cta" not in words  # that scope orders nothing between programs
+            facts[op] = facts[op]._replace(
+                narrow=not shared,
+                releases=shared and bool(words & {"release", "acq_rel"}),
+                acquires=shared and bool(words & {"acquire", "acq_rel"}),
+                swaps=op.name == "tt.atomic_cas" or "exch" in words,
+                is_used=op.results[0] in used,
+                decides=op.results[0] in deciding,
+            )
+    return facts
+
+
+def _sources(body: list[Block], ops: list[Op]) -> dict[str, list[str]]:
+    """For each value, those that it is directly made from."""
+    sources: dict[str, list[str]] = defaultdict(list)
+
+    def flow(origins: list[str], destinations: list[str]) -> None:
+        for origin, destination in zip(origins[::-1], destinations[::-1], strict=False):
+            sources[destination].append(origin)
+
+    for op in ops:
+        if not op.name.startswith(("scf.", "tt.call")):
+            for result in op.results:
+                sources[result] += op.operands
+            continue
+        # Each list of values that are handed on ends alike, so they are matched from the end.
+        entries = [region[0].arguments for region in op.regions]
+        for arguments in entries[:1]:
+            flow(op.operands, arguments)
+        for last in (block.ops[-1] for region in op.regions for block in region):
+            for destinations in [op.results, *entries * (op.name != "tt.call")]:
+                flow(last.operands if not last.targets else [], destinations)
+    for region in [body, *(region for op in ops for region in op.regions)]:
+        jumped = [value for block in region for value in block.ops[-1].operands]
+        for argument in (argument for block in region[1:] for argument in block.arguments):
+            sources[argument] += jumped
+    return sources
+
+
+def _behind(values: Iterable[str], sources: dict[str, list[str]]) -> set[str]:
+    """`values`, and all that they are made from."""
+    found, waiting = set(), list(values)
+    while waiting:
+        if (value := waiting.pop()) not in found:
+            found.add(value)
+            waiting += sources[value]
+    return found

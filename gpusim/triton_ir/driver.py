@@ -1,0 +1,49 @@
+"""What Triton, and code written for it, may ask of the GPU's driver."""
+
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any, NoReturn
+
+import torch
+from gpusim.core import hardware
+from gpusim.triton_ir import launching
+from helpers import device
+from triton.backends.compiler import GPUTarget
+
+_PROPERTIES = {
+    "multiprocessor_count": hardware.MULTIPROCESSORS,
+    "warpSize": hardware.WARP_SIZE,
+    "max_shared_mem": hardware.MAX_SHARED_BYTES,
+    "max_num_regs": 65536,
+}
+
+
+class Driver:
+    utils = SimpleNamespace(get_device_properties=lambda index: dict(_PROPERTIES))
+
+    def get_current_target(self) -> GPUTarget:
+        return GPUTarget("cuda", launching.current_settings().arch, hardware.WARP_SIZE)
+
+    def get_current_device(self) -> int:
+        return 0
+
+    def get_active_torch_device(self) -> torch.device:
+        return torch.device("cuda:0" if device.DEVICE == "cuda" else "cpu")
+
+    def get_benchmarker(self) -> Callable[..., list[float]]:
+        return _try_once
+
+    def get_device_interface(self) -> NoReturn:
+        raise device.NeedsGPU("Timing with `triton.testing` needs a GPU.")
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        raise device.NeedsGPU(f"`{name}` of Triton's driver needs a GPU.")
+
+
+def _try_once(trial: Callable[[], None], **options: Any) -> list[float]:
+    """Run an autotuner's trial. All take equally long, so it keeps the first that works."""
+    with launching.turn, launching.using(trial=True):
+        trial()
+    return [1.0] * 3

@@ -1,0 +1,66 @@
+"""A kernel's IR, made ready to run."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+
+# Each of these modules adds its operations to the table.
+from gpusim.triton_ir import (  # noqa: F401
+    atomics,
+    control,
+    dependence,
+    floats,
+    inlining,
+    integers,
+    loads,
+    maths,
+    parsing,
+    printing,
+    reductions,
+    shapes,
+)
+from gpusim.triton_ir.operations import Frame, runnable
+from gpusim.triton_ir.runs import Run
+
+# The operations that keep whole blocks in shared memory, and how many of their operands.
+_IN_SHARED_MEMORY = {"tt.dot": 2, "tt.gather": 1, "tt.descriptor_load": 1, "tt.descriptor_store": 1}
+
+
+class Executable:
+    def __init__(self, module: Any, definition: tuple[str, int], fuse: bool) -> None:
+        functions = parsing.parse(module)
+        functions[0].where = definition  # the line of any operation that has none of its own
+        body = inlining.inline(functions)
+        if fuse:
+            inlining.fuse(body)
+        ops = list(parsing.walk(body))
+        floats.mark_constant_casts(ops)
+        self.parameters = functions[0].operand_types
+        self.makes_descriptors = any(op.name == "tt.make_tensor_descriptor" for op in ops)
+        # Triton 3.6 replaces these in a later pass, which refuses some uses of them.
+        self.has_block_pointers = any(op.name == "tt.make_tensor_ptr" for op in ops)
+        # An estimate, for one stage. Only the whole compiler knows the true figure.
+        self.shared_bytes = sum(
+            type_.nbytes
+            for op in ops
+            for type_ in op.operand_types[: _IN_SHARED_MEMORY.get(op.name, 0)]
+        )
+        self._instructions = dependence.instructions(body)
+        with np.errstate(all="ignore"):
+            self._body = runnable(body)
+
+    def run(self, run: Run, arguments: list[Any]) -> None:
+        """Run each program of the grid in turn. Axis 0 counts fastest."""
+        step = -1 if run.settings.backwards else 1
+        x, *others = (range(size)[::step] for size in run.grid)
+        frame = Frame(run, self._instructions)
+        with np.errstate(all="ignore"):  # a GPU overflows and makes NaNs without a word
+            values = [
+                value if type_.is_window else type_.element.encode(value)
+                for value, type_ in zip(arguments, self.parameters, strict=True)
+            ]
+            for rest in itertools.product(*others):
+                for first in x:
+                    run.program = (first, *rest)
+                    self._body(frame, values)

@@ -1,0 +1,21 @@
+"""Run a learner's code in another process, which stays warm and can be thrown away.
+
+A wild store, an endless loop or a crash then costs a message and a restart, and not the notebook.
+It is also the only way to interpret a kernel from a process that runs them on a GPU.
+"""
+
+import functools
+
+from gpusim.worker.client import Worker, confine
+from gpusim.worker.errors import CannotSend, Crashed, Raised, TimedOut, WorkerError
+
+__all__ = ["CannotSend", "Crashed", "Raised", "TimedOut", "Worker", "WorkerError", "confine", "get"]
+
+# A worker holds almost as much memory as its notebook, and takes a few seconds to start again.
+IDLE_SECONDS = 120
+
+
+@functools.cache
+def get(kind: str, /) -> Worker:
+    """The shared worker of this kind: "interpreter" or "gpu"."""
+    return Worker(kind, IDLE_SECONDS)
