@@ -1,11 +1,16 @@
 """The course's shared tools. Import this before Triton: it chooses between GPU and no-GPU mode."""
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
 from helpers import device
 from helpers.device import DEVICE, HAS_GPU, NeedsGPU
 
+if device.CAN_RUN:
+    from gpusim.core import libraries
+
+    libraries.register(sys.modules[__name__])
 if device.INTERPRETED:
     from gpusim import triton_ir
 

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import triton
 from gpusim import fake_torch_cuda, worker
 from gpusim.ptx.launching import ThreadRun
 from gpusim.triton_ir import launching
-from helpers import units
+from helpers import device, units
 
 TIMEOUT = 180  # seconds
 
@@ -74,11 +75,19 @@ def _launches(call: Callable[[], Any], **settings: Any) -> list[launching.Run]:
 
 
 def _compile(fn: Callable[..., Any], args: tuple, kwargs: dict[str, Any], arch: int) -> list[tuple]:
-    runs = _launches(partial(fn, *args, **kwargs), arch=arch)
-    return [
-        (code.name, code.hash[:12], code.asm["ptx"], code.metadata.shared, code.metadata.num_warps)
-        for code in [run.code for run in runs if not run.settings.trial]
-    ]
+    with triton.knobs.nvidia.scope():
+        device.choose_ptxas(arch)
+        runs = _launches(partial(fn, *args, **kwargs), arch=arch)
+        return [
+            (
+                code.name,
+                code.hash[:12],
+                code.asm["ptx"],
+                code.metadata.shared,
+                code.metadata.num_warps,
+            )
+            for code in [run.code for run in runs if not run.settings.trial]
+        ]
 
 
 def _keys(fn: Callable[..., Any], cases: list[tuple]) -> list[list[str]]:

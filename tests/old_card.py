@@ -22,7 +22,7 @@ import types
 import warnings
 from unittest import mock
 
-os.environ["ADD2SORT_MODE"] = "model"
+os.environ["GPUSIM_FAKE_CUDA"] = "1"
 
 import helpers
 import torch

@@ -14,7 +14,7 @@ each_page = pytest.mark.parametrize(
     "page", [*PAGES, *lesson_sources().values()], ids=lambda path: path.name
 )
 [COMMANDS] = [action.choices for action in cli.parser()._actions if action.nargs == argparse.PARSER]
-CODE = "\n".join(path.read_text() for path in paths.PACKAGE.rglob("*.py"))
+CODE = "\n".join(path.read_text() for each in paths.PACKAGES for path in each.rglob("*.py"))
 
 
 def code_in(text):

@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 import torch
+from gpusim.core.errors import NeedsGPU
 from gpusim.core.source import Line
-from helpers import device
 
 SLOT_BITS = 52
 _MOST_REGIONS = 2 ** (63 - SLOT_BITS) - 2
@@ -125,7 +125,7 @@ class Memory:
     def admit(self, name: str, tensor: torch.Tensor) -> int:
         """Let the launch touch `tensor`, and return the address by which the kernel knows it."""
         if len(self.regions) == _MOST_REGIONS:
-            raise device.NeedsGPU(f"A launch on more than {_MOST_REGIONS} tensors needs a GPU.")
+            raise NeedsGPU(f"A launch on more than {_MOST_REGIONS} tensors needs a GPU.")
         address = tensor.data_ptr()
         middle = (2 * len(self.regions) + 3) << (SLOT_BITS - 1)
         nbytes = span(tensor) * tensor.element_size()

@@ -14,10 +14,10 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import torch
+from gpusim.core.errors import NeedsGPU
 from gpusim.fake_torch_cuda import memory, streams
 from gpusim.fake_torch_cuda.streams import Moment, Stream, Unfinished, current, state
 from gpusim.fake_torch_cuda.work import Work, announce
-from helpers import device
 from torch.utils._pytree import tree_map_only
 
 
@@ -95,7 +95,7 @@ class Capture:
     def check_apart(self, storages: Iterable[torch.UntypedStorage]) -> None:
         """Call this before work that is not captured uses `storages`."""
         if any(storage in self._contents for storage in storages):
-            raise device.NeedsGPU(
+            raise NeedsGPU(
                 "Using a capture's memory from a stream that is not being captured needs a GPU."
             )
 
@@ -149,7 +149,7 @@ class CUDAGraph:
         if current.stream is streams.DEFAULT:
             raise RuntimeError("CUDA graphs must be captured on a non-default stream.")
         if state.capture:
-            raise device.NeedsGPU("One capture inside another needs a GPU.")
+            raise NeedsGPU("One capture inside another needs a GPU.")
         self._begun = state.capture = Capture(current.stream, capture_error_mode == "relaxed")
 
     def capture_end(self) -> None:
@@ -170,7 +170,7 @@ class CUDAGraph:
         if not self._held:
             raise RuntimeError("this CUDAGraph was replayed before anything was captured")
         if state.capture:
-            raise device.NeedsGPU("A replay during a capture needs a GPU.")
+            raise NeedsGPU("A replay during a capture needs a GPU.")
         announce(Work("replay"))
         CUDAGraph.replaying = True
         try:
@@ -188,7 +188,7 @@ class CUDAGraph:
 
     def __getattr__(self, name: str) -> NoReturn:
         if name in ("instantiate", "debug_dump", "enable_debug_mode", "raw_cuda_graph"):
-            raise device.NeedsGPU(f"`CUDAGraph.{name}` needs a GPU.")
+            raise NeedsGPU(f"`CUDAGraph.{name}` needs a GPU.")
         raise AttributeError(f"'CUDAGraph' object has no attribute {name!r}")
 
 

@@ -5,12 +5,12 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
+from gpusim.core.errors import NeedsGPU
 from gpusim.core.pytrees import tensors_in
 from gpusim.fake_torch_cuda import graphs, memory, streams
 from gpusim.fake_torch_cuda.memory import Part, Place, on_card, place_of, request
 from gpusim.fake_torch_cuda.streams import CARD, current
 from gpusim.fake_torch_cuda.work import Work, announce
-from helpers import device
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils import _device
@@ -118,7 +118,7 @@ def _read(fn: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
         streams.check_on_host(work)
         announce(work)
     elif fn is Tensor.__dlpack__ and not memory.is_unified():
-        raise device.NeedsGPU("Handing a tensor on the card to another library needs a GPU.")
+        raise NeedsGPU("Handing a tensor on the card to another library needs a GPU.")
     elif fn in _AS_ARRAY and not (memory.is_unified() or kwargs.get("force")):
         raise TypeError(
             "can't convert cuda:0 device type tensor to numpy. Use Tensor.cpu() to copy the tensor "

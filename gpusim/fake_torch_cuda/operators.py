@@ -5,12 +5,12 @@ from functools import cache
 from typing import Any
 
 import torch
+from gpusim.core.errors import NeedsGPU
 from gpusim.core.pytrees import tensors_in
 from gpusim.fake_torch_cuda import graphs, host_traffic, memory, streams
 from gpusim.fake_torch_cuda.memory import Part, Place, on_card
 from gpusim.fake_torch_cuda.streams import current
 from gpusim.fake_torch_cuda.work import Work, announce
-from helpers import device
 from torch.utils._python_dispatch import TorchDispatchMode
 
 
@@ -30,7 +30,7 @@ def _perform(op: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
         announce(Work("view", name))
         return op(*args, **kwargs)
     if op.namespace != "aten" and any(map(on_card, given)):
-        raise device.NeedsGPU(f"The operator `{op.name()}` needs a GPU.")
+        raise NeedsGPU(f"The operator `{op.name()}` needs a GPU.")
     read, written = _read_and_written(op, args, kwargs)
     inputs_on_card = any(map(on_card, given))
     target = memory.request.asked or ("card" if inputs_on_card else None)
@@ -121,7 +121,7 @@ def _new(result: Any, given: list[torch.Tensor]) -> list[torch.Tensor]:
 
 def _place_new(name: str, result: Any, given: list[torch.Tensor], to: Place) -> list[torch.Tensor]:
     if to == "card" and any(x.layout != torch.strided for x in tensors_in(result)):
-        raise device.NeedsGPU("A sparse tensor on the card needs a GPU.")
+        raise NeedsGPU("A sparse tensor on the card needs a GPU.")
     made = [memory.place(x, to) for x in _new(result, given)]
     if "empty" in name:
         for x in made:

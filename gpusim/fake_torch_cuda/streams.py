@@ -12,10 +12,10 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import torch
+from gpusim.core.errors import NeedsGPU
 from gpusim.fake_torch_cuda.clock import CYCLES_PER_SECOND, clock
 from gpusim.fake_torch_cuda.memory import Part
 from gpusim.fake_torch_cuda.work import Work, announce
-from helpers import device
 
 if TYPE_CHECKING:
     from gpusim.fake_torch_cuda.graphs import Capture
@@ -63,7 +63,7 @@ def check_card(where: Any) -> None:
             raise ValueError(f"Expected a cuda device, but got: {where}")
         where = where.index
     if where is not None and where > 0:
-        raise device.NeedsGPU(f"A second card, cuda:{where}, needs real GPUs.")
+        raise NeedsGPU(f"A second card, cuda:{where}, needs real GPUs.")
 
 
 class Stream:
@@ -149,7 +149,7 @@ class Event:
         self, enable_timing: bool = False, blocking: bool = False, **options: bool
     ) -> None:
         if any(options.values()):
-            raise device.NeedsGPU(f"An event with {', '.join(options)} needs a GPU.")
+            raise NeedsGPU(f"An event with {', '.join(options)} needs a GPU.")
         self.timed = enable_timing
         self.moment: Moment | None = None
 
@@ -175,7 +175,7 @@ class Event:
         if max(self.moment.time, end.moment.time) > clock.now:
             raise RuntimeError("the GPU has not reached both events yet: record, then synchronise")
         if not clock.simulated:
-            raise device.NeedsGPU("Timing with `Event.elapsed_time` needs a GPU.")
+            raise NeedsGPU("Timing with `Event.elapsed_time` needs a GPU.")
         clock.readings += 1
         return (end.moment.time - self.moment.time) * 1000
 

@@ -11,11 +11,11 @@ from typing import Any, NoReturn
 
 import torch
 from gpusim.core import hardware
+from gpusim.core.errors import NeedsGPU
 from gpusim.core.libraries import is_library
 from gpusim.fake_torch_cuda import graphs, streams
 from gpusim.fake_torch_cuda.streams import CARD, Stream, check_card, current
 from gpusim.triton_ir.launching import current_settings
-from helpers import device
 
 _TORCH = Path(torch.__file__).parent
 
@@ -31,7 +31,7 @@ class _Properties(SimpleNamespace):
     def __getattr__(self, name: str) -> NoReturn:
         if name.startswith("_"):
             raise AttributeError(name)
-        raise device.NeedsGPU(f"The card's property `{name}` needs a GPU.")
+        raise NeedsGPU(f"The card's property `{name}` needs a GPU.")
 
 
 _PROPERTIES = _Properties(
@@ -70,7 +70,7 @@ def _of_the_card(answer: Callable[[], Any]) -> Callable[..., Any]:
 
 def _refusal(what: str) -> Callable[..., NoReturn]:
     def refuse(*args: Any, **kwargs: Any) -> NoReturn:
-        raise device.NeedsGPU(f"{what} needs a GPU.")
+        raise NeedsGPU(f"{what} needs a GPU.")
 
     return refuse
 
@@ -82,7 +82,7 @@ def _refuse_the_rest() -> NoReturn:
         if not Path(frame.f_code.co_filename).is_relative_to(_TORCH):
             break
         what = f"`{frame.f_globals['__name__']}.{frame.f_code.co_qualname}`"
-    raise device.NeedsGPU(f"{what} needs a GPU.")
+    raise NeedsGPU(f"{what} needs a GPU.")
 
 
 def install() -> None:

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, fields
 
+from gpusim.core.errors import NeedsGPU
 from gpusim.core.memory import KernelFault, OutOfBounds
 from gpusim.core.source import Line
 from gpusim.ptx.parsing import Instruction
-from helpers import device
 
 Position = tuple[int, ...]  # one number for each axis that the launch has
 LOCAL = "a local array"  # whose name the compiler does not keep
@@ -20,8 +20,8 @@ def thread_name(block: Position, thread: Position) -> str:
     return f"thread {position_name(thread)} of block {position_name(block)}"
 
 
-def needs_gpu(what: str, instruction: Instruction) -> device.NeedsGPU:
-    return device.NeedsGPU(
+def needs_gpu(what: str, instruction: Instruction) -> NeedsGPU:
+    return NeedsGPU(
         f"{what} needs a GPU. NVIDIA's compiler found no error in the code.\n"
         f"    {instruction.where}"
     )

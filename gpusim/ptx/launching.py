@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from gpusim import fake_torch_cuda
+from gpusim.core.errors import NeedsGPU
 from gpusim.core.memory import Memory
 from gpusim.ptx.faults import Undefined
 from gpusim.ptx.log import Log
@@ -18,7 +19,6 @@ from gpusim.ptx.program import Program, short_name
 from gpusim.ptx.registers import UNSIGNED, Array, number
 from gpusim.ptx.spaces import Declared
 from gpusim.triton_ir import launching
-from helpers import device
 
 _THREADS = 2**14  # at a time
 _BYTES = 2**27  # for their registers and arrays
@@ -58,9 +58,7 @@ def _initial_value(variable: Variable) -> torch.Tensor:
     values = [number(text, UNSIGNED[variable.width]) for text in variable.values]
     if any(value is None for value in values):
         name = short_name(variable.name)
-        raise device.NeedsGPU(
-            f"A variable that starts as an address, as `{name}` does, needs a GPU."
-        )
+        raise NeedsGPU(f"A variable that starts as an address, as `{name}` does, needs a GPU.")
     data = b"".join(value.tobytes() for value in values if value is not None)
     tensor = torch.zeros(variable.size, dtype=torch.uint8, device="cpu")
     tensor.numpy()[: len(data)] = np.frombuffer(data, np.uint8)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import torch
+from gpusim.core.errors import NeedsGPU
 
 # Each of these modules adds its instructions to the tables.
 from gpusim.ptx import (
@@ -38,7 +39,6 @@ from gpusim.ptx.spaces import MOST_SHARED_ARRAYS, Declared, base_of
 from gpusim.ptx.specials import SPECIALS
 from gpusim.ptx.speculation import Speculation
 from gpusim.ptx.synchronisation import Synchronisation
-from helpers import device
 
 _STATEMENT_THEN_RETURN = re.compile(r";(\s|//[^\n]*)*return\s*;")
 
@@ -89,7 +89,7 @@ class Program:
     def _lay_out(self, function: Function, variables: list[Variable], used: set[str]) -> None:
         shared = [v for v in variables if v.space == "shared"]
         if len(shared) > MOST_SHARED_ARRAYS:
-            raise device.NeedsGPU(f"More than {MOST_SHARED_ARRAYS} shared arrays need a GPU.")
+            raise NeedsGPU(f"More than {MOST_SHARED_ARRAYS} shared arrays need a GPU.")
         for variable in shared:
             if not variable.size and (same := [a for a in self.arrays if a.dynamic]):
                 self.addresses[variable.name] = same[0].base  # they all start at one place

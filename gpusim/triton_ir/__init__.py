@@ -6,6 +6,8 @@ one program after another. A program that would leave a tensor raises `OutOfBoun
 an operation that is not modelled raises `NeedsGPU`.
 """
 
+import functools
+
 import triton
 from gpusim.core.memory import OutOfBounds
 from gpusim.triton_ir import compile_errors, launching, triton_internals, tuning
@@ -14,6 +16,7 @@ from gpusim.triton_ir.driver import Driver
 __all__ = ["OutOfBounds", "install"]
 
 
+@functools.cache
 def install() -> None:
     """Take over Triton's launches in this process."""
     triton.runtime.driver.set_active(Driver())

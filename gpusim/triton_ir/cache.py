@@ -13,7 +13,6 @@ from typing import Any
 
 import triton
 from gpusim.core.errors import Unavailable
-from helpers import device
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 from triton.runtime.cache import FileCacheManager
@@ -44,9 +43,8 @@ def _checksum(group: dict[str, str]) -> bytes:
 
 def compile_kernel(source: ASTSource, target: GPUTarget, options: dict[str, Any]) -> Any:
     """`triton.compile`. Raises Unavailable if this machine cannot finish the compilation."""
-    with triton.knobs.cache.scope(), triton.knobs.nvidia.scope():
+    with triton.knobs.cache.scope():
         triton.knobs.cache.manager_class = _CheckedCache
-        device.choose_ptxas(target.arch)
         try:
             with suppress(OSError):
                 return triton.compile(source, target, options)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from helpers import device
+from gpusim.core.errors import NeedsGPU
 
 Array = Any  # a NumPy array for a block, and a NumPy scalar or an array of no axes for a scalar
 
@@ -142,5 +142,5 @@ def type_named(text: str) -> Type:
     if text.startswith("!tt.ptr<"):
         return Type(POINTER, ())
     if (name := re.sub("^[su]i", "i", text)) not in ELEMENTS:
-        raise device.NeedsGPU(f"Triton's type `{text}` needs a GPU.")
+        raise NeedsGPU(f"Triton's type `{text}` needs a GPU.")
     return Type(ELEMENTS[name], ())

@@ -5,9 +5,10 @@ from types import SimpleNamespace
 from typing import Any, NoReturn
 
 import torch
+from gpusim import FAKE_CUDA
 from gpusim.core import hardware
+from gpusim.core.errors import NeedsGPU
 from gpusim.triton_ir import launching
-from helpers import device
 from triton.backends.compiler import GPUTarget
 
 _PROPERTIES = {
@@ -28,18 +29,18 @@ class Driver:
         return 0
 
     def get_active_torch_device(self) -> torch.device:
-        return torch.device("cuda:0" if device.DEVICE == "cuda" else "cpu")
+        return torch.device("cuda:0" if FAKE_CUDA else "cpu")
 
     def get_benchmarker(self) -> Callable[..., list[float]]:
         return _try_once
 
     def get_device_interface(self) -> NoReturn:
-        raise device.NeedsGPU("Timing with `triton.testing` needs a GPU.")
+        raise NeedsGPU("Timing with `triton.testing` needs a GPU.")
 
     def __getattr__(self, name: str) -> NoReturn:
         if name.startswith("_"):
             raise AttributeError(name)
-        raise device.NeedsGPU(f"`{name}` of Triton's driver needs a GPU.")
+        raise NeedsGPU(f"`{name}` of Triton's driver needs a GPU.")
 
 
 def _try_once(trial: Callable[[], None], **options: Any) -> list[float]:

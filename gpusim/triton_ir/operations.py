@@ -8,12 +8,12 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from gpusim.core import source
+from gpusim.core.errors import NeedsGPU
 from gpusim.core.memory import KernelFault, program_name
 from gpusim.triton_ir.datatypes import Array
 from gpusim.triton_ir.dependence import Instruction
 from gpusim.triton_ir.parsing import Block, Op
 from gpusim.triton_ir.runs import Run
-from helpers import device
 
 
 class Frame(dict[str, Array]):
@@ -50,7 +50,7 @@ def needs_gpu(feature: str, op: Op) -> Function:
 
     def refuse(*operands: Any) -> NoReturn:
         line = f"\n    {source.Line.at(*op.where)}" if op.where else ""
-        raise device.NeedsGPU(f"{feature} needs a GPU.{line}")
+        raise NeedsGPU(f"{feature} needs a GPU.{line}")
 
     return refuse
 

@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 
 import triton
 from gpusim.core import hardware
+from gpusim.core.errors import NeedsGPU
 from gpusim.triton_ir import triton_internals
 from gpusim.triton_ir.cache import compile_kernel
 from gpusim.triton_ir.compile_errors import refused_function, shortened
 from gpusim.triton_ir.executable import Executable
-from helpers import device
 from triton._C.libtriton import ir
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource, make_backend
@@ -117,7 +117,7 @@ class Specialisation:
 
     def __getattr__(self, name: str) -> Any:
         if name in ("n_regs", "n_spills", "n_max_threads", "function", "run", "_init_handles"):
-            raise device.NeedsGPU(f"`{name}` of a compiled kernel needs a GPU.")
+            raise NeedsGPU(f"`{name}` of a compiled kernel needs a GPU.")
         raise AttributeError(f"a compiled kernel has no attribute {name!r}")
 
     def __repr__(self) -> str:

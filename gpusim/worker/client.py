@@ -15,13 +15,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from gpusim.core.errors import Unavailable
+import torch
+from gpusim.core import libraries
+from gpusim.core.errors import NeedsGPU, Unavailable
 from gpusim.core.source import Line, shown_briefly
 from gpusim.worker import channel, processes, replies, requests
 from gpusim.worker.errors import Crashed, Raised, TimedOut
-from helpers import device
 
-_MODES = {"interpreter": "model", "gpu": "auto"}
+KINDS = ("interpreter", "gpu")
 _START_SECONDS, _EXIT_SECONDS = 300, 10
 _GRACE_SECONDS = 1.0  # for a worker that has run out of time to say which line it was on
 
@@ -43,7 +44,7 @@ class _Process:
     def __init__(self, kind: str) -> None:
         package_home = str(Path(__file__).parents[2])
         environment = os.environ | {
-            "ADD2SORT_MODE": _MODES[kind],
+            "GPUSIM_FAKE_CUDA": str(int(kind == "interpreter")),
             "PYTHONPATH": os.pathsep.join(filter(None, [package_home, os.getenv("PYTHONPATH")])),
             "OMP_NUM_THREADS": "1",
             "PYTHONHASHSEED": "0",  # so that a set has the same order in every worker
@@ -53,7 +54,8 @@ class _Process:
         self.ready = self.interrupted = False
         self.channel, far_end = socket.socketpair()
         self.log = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the process)
-        command = [sys.executable, "-P", "-m", "gpusim.worker.server", str(far_end.fileno())]
+        command = [sys.executable, "-P", "-m", "gpusim.worker.server"]
+        command += [*libraries.registered, str(far_end.fileno())]
         if _confinement:
             command, environment = _confinement(kind, command, environment)
         with far_end:
@@ -125,8 +127,8 @@ class Worker:
     """
 
     def __init__(self, kind: str, idle_seconds: float | None = None) -> None:
-        if kind not in _MODES:
-            raise ValueError(f"kind must be one of {', '.join(_MODES)}, not {kind!r}")
+        if kind not in KINDS:
+            raise ValueError(f"kind must be one of {', '.join(KINDS)}, not {kind!r}")
         self.kind = kind
         self.printed = ""  # by the latest call
         self.last_failure: Crashed | TimedOut | None = None  # the latest that cost it its process
@@ -138,8 +140,8 @@ class Worker:
 
     def start(self) -> None:
         """Begin warming up, without waiting. `call` does this itself when it has to."""
-        if self.kind == "gpu":
-            device.require_gpu("Running code on the card")
+        if self.kind == "gpu" and not torch.cuda.is_available():
+            raise NeedsGPU("Running code on the card needs a GPU.")
         with self._turn:
             if self._process is None or self._process.popen.poll() is not None:
                 self.stop()
@@ -188,7 +190,7 @@ class Worker:
             self.printed = ""
             try:
                 return self._exchange(request, timeout)
-            except (Raised, device.NeedsGPU):
+            except (Raised, NeedsGPU):
                 raise
             except BaseException as error:  # Ctrl-C too: the worker may be amid anything
                 if isinstance(error, Crashed | TimedOut):
@@ -224,7 +226,7 @@ class Worker:
             case "returned":
                 return value
             case "raised" if kind == "NeedsGPU":
-                raise device.NeedsGPU(message)
+                raise NeedsGPU(message)
             case "raised" if kind == "Unavailable":
                 raise Unavailable(message)
             case "raised":

@@ -10,8 +10,8 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 import torch
+from gpusim.core import text
 from gpusim.worker import codec
-from helpers import units
 
 MAX_BYTES = 512_000_000
 _WHOLE_BYTES = 1 << 24  # a view of a larger storage is sent without the rest of it
@@ -25,7 +25,7 @@ def _refuse(value: Any) -> NoReturn:
 
 def _sendable(x: torch.Tensor) -> torch.Tensor:
     if x.nbytes > MAX_BYTES:
-        raise ValueError(f"a tensor of {units.size(x.nbytes)} is too large to send back")
+        raise ValueError(f"a tensor of {text.size(x.nbytes)} is too large to send back")
     return x.detach() if x.untyped_storage().nbytes() <= _WHOLE_BYTES else x.detach().clone()
 
 
@@ -40,7 +40,7 @@ def pack(reply: Any) -> bytes:
     sizes = [len(storage) for storage in storages]
     header = json.dumps([tree, sizes]).encode()
     if (size := len(header) + sum(sizes)) > MAX_BYTES:
-        raise ValueError(f"a result of {units.size(size)} is too large to send back")
+        raise ValueError(f"a result of {text.size(size)} is too large to send back")
     return b"".join([header, b"\n", *(storage.cpu().numpy().data for storage in storages)])
 
 

@@ -18,12 +18,12 @@ from typing import Any
 import cloudpickle
 import numpy as np
 import torch
-from gpusim import fake_torch_cuda
+from gpusim import StandInDevice, fake_torch_cuda
+from gpusim.core import text
 from gpusim.core.libraries import is_library
 from gpusim.triton_ir import triton_internals
 from gpusim.worker import tensors
 from gpusim.worker.errors import CannotSend
-from helpers import device, units
 
 MAX_NAMED_BYTES = 16_000_000  # of one tensor that a function names, rather than is passed
 # Where the caller has no GPU, its device is the CPU. In a worker that becomes the card.
@@ -70,9 +70,9 @@ class _Pickler(cloudpickle.Pickler):
         self.registered: list[ModuleType] = []
 
     def persistent_id(self, thing: Any) -> int | str | None:
-        if thing is device.DEVICE:
+        if isinstance(thing, StandInDevice):
             return "name"
-        if isinstance(thing, torch.device) and thing.type == device.DEVICE == "cpu":
+        if isinstance(thing, torch.device) and thing.type == "cpu" and StandInDevice.in_use:
             return "object"
         if not isinstance(thing, torch.Tensor) or thing.layout != torch.strided or thing.is_meta:
             return None
@@ -145,6 +145,6 @@ def _refuse_large_names(fn: FunctionType) -> None:
         if isinstance(value, torch.Tensor | np.ndarray) and value.nbytes > MAX_NAMED_BYTES:
             raise CannotSend(
                 f"`{fn.__name__}` uses the global variable `{name}`, which holds "
-                f"{units.size(value.nbytes)}: too much to copy to the process that runs it. "
+                f"{text.size(value.nbytes)}: too much to copy to the process that runs it. "
                 "Did you mean one of the function's own arguments?"
             )

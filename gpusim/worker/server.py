@@ -4,6 +4,7 @@ import builtins
 import contextlib
 import dataclasses
 import gc
+import importlib
 import io
 import os
 import pickle
@@ -19,13 +20,13 @@ from types import FrameType
 from typing import Any
 
 import torch
-from gpusim import fake_torch_cuda
+from gpusim import FAKE_CUDA, fake_torch_cuda, triton_ir
+from gpusim.core.errors import NeedsGPU
 from gpusim.core.libraries import is_library
 from gpusim.core.memory import KernelFault, OutOfBounds
 from gpusim.core.seeding import seed_everything
 from gpusim.core.source import Line, kernel_line
 from gpusim.worker import channel, replies, requests
-from helpers import device
 
 MAX_PRINTED = 20_000  # characters, also of an exception's message
 _NO_DRIVER = re.compile(r"libcuda\.so|(no|an) NVIDIA driver|CUDA driver version|no CUDA-capable")
@@ -63,20 +64,20 @@ def _failure(error: BaseException) -> tuple[str, Any, tuple | None]:
 @contextlib.contextmanager
 def _card() -> Iterator[None]:
     """Run code on the card, or on its model. There, a fallback from a refusal does not count."""
-    if device.HAS_GPU:
+    if not FAKE_CUDA:
         yield
         return
-    device.NeedsGPU.raised.clear()
+    NeedsGPU.raised.clear()
     try:
         with fake_torch_cuda.in_use():
             yield
     except (Exception, SystemExit) as error:
         if _NO_DRIVER.search(str(error)):
-            raise device.NeedsGPU(f"Calling NVIDIA's driver needs a GPU. ({error})") from None
-        if not device.NeedsGPU.raised:
+            raise NeedsGPU(f"Calling NVIDIA's driver needs a GPU. ({error})") from None
+        if not NeedsGPU.raised:
             raise
-    if device.NeedsGPU.raised:
-        raise device.NeedsGPU(device.NeedsGPU.raised[0])
+    if NeedsGPU.raised:
+        raise NeedsGPU(NeedsGPU.raised[0])
 
 
 def _serve(caller: socket.socket) -> None:
@@ -96,10 +97,10 @@ def _serve(caller: socket.socket) -> None:
             try:
                 os.chdir(folder)
                 seed_everything(seed)
-                if device.HAS_GPU:
+                if not FAKE_CUDA:
                     torch.cuda.manual_seed(seed)
                 with _card():
-                    fn, args = requests.unpack(request, device.HAS_GPU)
+                    fn, args = requests.unpack(request, gpu=not FAKE_CUDA)
             finally:
                 channel.send(caller, b"")  # the caller starts its clock
             with _card():
@@ -107,7 +108,7 @@ def _serve(caller: socket.socket) -> None:
             reply = replies.pack(("returned", replies.plain(result), None, printed.text))
         except BaseException as error:
             reply = replies.pack((*_failure(error), printed.text))
-    if device.HAS_GPU:
+    if not FAKE_CUDA:
         fn = args = result = None
         try:
             torch.cuda.synchronize()
@@ -131,16 +132,19 @@ def _watch_lifeline(lifeline: int, main_thread: int) -> None:
 
 
 def main() -> None:
-    caller = socket.socket(fileno=int(sys.argv[1]))
+    *packages, descriptor = sys.argv[1:]
+    caller = socket.socket(fileno=int(descriptor))
     caller.set_inheritable(False)
     lifeline = (os.dup(0), threading.get_ident())
     threading.Thread(target=_watch_lifeline, args=lifeline, daemon=True).start()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    if os.environ["ADD2SORT_MODE"] == "auto":
-        device.require_gpu("The GPU worker")
-        torch.zeros(1, device="cuda")
-    else:
+    for package in packages:
+        importlib.import_module(package)
+    if FAKE_CUDA:
+        triton_ir.install()
         fake_torch_cuda.install()
+    else:
+        torch.zeros(1, device="cuda")
     vars(builtins)["display"] = _display
     nowhere = os.open(os.devnull, os.O_RDWR)
     for stream in (0, 1, 2):

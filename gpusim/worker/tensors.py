@@ -3,9 +3,9 @@
 from typing import Any
 
 import torch
+from gpusim.core import text
 from gpusim.worker import codec
 from gpusim.worker.errors import CannotSend
-from helpers import units
 
 MAX_BYTES = 256_000_000
 _WHOLE_BYTES = 1 << 20  # of a larger storage, only the part that its views cover is sent
@@ -15,7 +15,7 @@ def pack(tensors: list[torch.Tensor]) -> tuple[Any, list[Any]]:
     tree, storages = codec.encode(tensors, _WHOLE_BYTES)
     if (total := sum(map(len, storages))) > MAX_BYTES:
         raise CannotSend(
-            f"The tensors hold {units.size(total)}, and at most {units.size(MAX_BYTES)} can be "
+            f"The tensors hold {text.size(total)}, and at most {text.size(MAX_BYTES)} can be "
             "copied to the process that runs the code. Use smaller ones."
         )
     return tree, [(storage.cpu().numpy(), storage.device) for storage in storages]

@@ -1,4 +1,4 @@
-"""Pack a Gradescope autograder: its two scripts, the assignment, and a copy of this package."""
+"""Pack a Gradescope autograder: its two scripts, the assignment, and a copy of the course's code."""
 
 import importlib.metadata
 import io
@@ -32,10 +32,10 @@ def archive(assignment: Assignment) -> bytes:
         _SCHEME: json.dumps(asdict(assignment.scheme)).encode(),
     }
     # Handed-in code can read package/, so the bundled lessons and solutions stay out of it.
-    for path in paths.PACKAGE.rglob("*"):
-        inside = path.relative_to(paths.PACKAGE)
+    for path in (path for package in paths.PACKAGES for path in package.rglob("*")):
+        inside = path.relative_to(paths.PACKAGE.parent)
         if path.is_file() and {"bundled", "__pycache__"}.isdisjoint(inside.parts):
-            files[f"package/helpers/{inside}"] = path.read_bytes()
+            files[f"package/{inside}"] = path.read_bytes()
     for path in (paths.EXPERIMENTS / assignment.source.stem).glob("*.json"):
         files[f"package/helpers/bundled/{path.relative_to(paths.ROOT)}"] = path.read_bytes()
 

@@ -15,7 +15,7 @@ SCRATCH_BYTES = 512_000_000
 NOBODY = "65534"
 _SYSTEM = "/usr /bin /sbin /lib /lib64 /etc/ld.so.cache /etc/alternatives /sys/devices/system/cpu"
 _OF_PYTHON = ("bin", "lib", "lib64", "libexec", "include", "pyvenv.cfg", "*-conda-*")
-_SETTINGS = ("ADD2SORT_MODE", "PYTHONPATH", "OMP_NUM_THREADS", "CUDA_VISIBLE_DEVICES")
+_SETTINGS = ("GPUSIM_FAKE_CUDA", "PYTHONPATH", "OMP_NUM_THREADS", "CUDA_VISIBLE_DEVICES")
 _TOOLCHAIN = ("CC", "CXX", "CUDA_HOME", "LD_LIBRARY_PATH", "CUDA_DEVICE_ORDER")
 _LIMITS = ("prlimit", f"--fsize={SCRATCH_BYTES}", "--nofile=512", "--nproc=4096", "--core=0", "--")
 _REMEDY = (
@@ -95,7 +95,7 @@ class Sandbox:
 
 def _software(gpu: bool) -> Iterator[Path]:
     yield from map(Path, _SYSTEM.split())
-    yield from (paths.PACKAGE, paths.EXPERIMENTS, *_sites())
+    yield from (*paths.PACKAGES, paths.EXPERIMENTS, *_sites())
     # Never a whole prefix: it may be someone's home, or a project's folder.
     prefixes, python = {Path(sys.prefix), Path(sys.base_prefix)}, Path(sys.executable)
     while python.is_symlink():

@@ -1,19 +1,18 @@
 """Choose the mode. Importing this module does it.
 
 GPU mode needs everything that `machine.findings` lists. Otherwise Triton kernels run on the CPU.
-The variable ADD2SORT_MODE overrides the choice: "no-gpu" does without a GPU on any machine, and
-"model" is for a worker, in which "cuda" means the model in `helpers.emulation`.
+The variable ADD2SORT_MODE overrides the choice: "no-gpu" does without a GPU on any machine.
 """
 
 import os
 import sys
-from collections import deque
-from typing import ClassVar
 
+from gpusim import FAKE_CUDA, StandInDevice
+from gpusim.core.errors import NeedsGPU as NeedsGPU
 from helpers.device.machine import findings, inspect_machine
 
 _REQUESTED = os.environ.get("ADD2SORT_MODE") or "auto"
-if _REQUESTED not in ("auto", "no-gpu", "model"):
+if _REQUESTED not in ("auto", "no-gpu"):
     raise ValueError(f'ADD2SORT_MODE must be "auto" or "no-gpu", not "{_REQUESTED}"')
 
 MACHINE = inspect_machine()
@@ -21,6 +20,8 @@ FINDINGS = findings(MACHINE)
 
 
 def _why_no_gpu() -> str | None:
+    if FAKE_CUDA:
+        return "this process runs the model of a GPU"
     for finding in FINDINGS:
         if finding.remedy and _REQUESTED == "auto":
             return f"{finding.topic}: {finding.found}"
@@ -33,9 +34,7 @@ WHY_NO_GPU = _why_no_gpu()
 HAS_GPU = WHY_NO_GPU is None
 CAN_RUN = not any(finding.fatal for finding in FINDINGS)
 INTERPRETED = CAN_RUN and not HAS_GPU
-ON_THE_MODEL = _REQUESTED == "model"
-# `lower` makes an object of its own, by which a worker tells this "cpu" from one that was typed.
-DEVICE = ("CUDA" if HAS_GPU or ON_THE_MODEL else "CPU").lower()
+DEVICE = "cuda" if HAS_GPU or FAKE_CUDA else StandInDevice("cpu")
 
 # The environment as the user gave it, for child processes that should choose their own mode.
 USER_ENVIRONMENT = dict(os.environ)
@@ -59,19 +58,8 @@ if HAS_GPU and MACHINE.capability:
     choose_ptxas(10 * MACHINE.capability[0] + MACHINE.capability[1])
 
 
-class NeedsGPU(RuntimeError):
-    """Raised by whatever cannot honestly be done without a GPU."""
-
-    # The latest messages. Code that catches one and falls back on something else is not judged.
-    raised: ClassVar[deque[str]] = deque(maxlen=100)
-
-    def __init__(self, message: str) -> None:
-        super().__init__(message)
-        self.raised.append(message)
-
-
 def require_gpu(what: str) -> None:
-    if ON_THE_MODEL:
+    if FAKE_CUDA:
         raise NeedsGPU(f"{what} needs a GPU.")
     if not HAS_GPU:
         raise NeedsGPU(

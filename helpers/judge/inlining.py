@@ -19,6 +19,7 @@ from helpers.judge.leaderboard import FORBIDDEN_WORD
 from helpers.judge.sources import Edit, Source
 from helpers.notebook import scopes
 
+_OURS = ("gpusim.", "helpers.")
 _ON_A_GPU = {"DEVICE": '"cuda"', "HAS_GPU": "True"}
 _OFFERED = re.compile(r"helpers\.(cuda|DEVICE|HAS_GPU|kernels\.\w+)\b")
 _OFFER = "Of the course, an entry can use `cuda`, `DEVICE`, `HAS_GPU` and most of `kernels`."
@@ -92,7 +93,7 @@ class Inliner:
         value, statements = getattr(module, name), _definitions(module).get(name)
         if not statements:  # it is imported there, perhaps only on first use
             origin = _imported(module).get(name, "")
-            if not origin.startswith("helpers."):
+            if not origin.startswith(_OURS):
                 raise CannotInline("It is not the course's own. Import it from where it is made.")
             return self._resolve(origin)[0]
         new = self._new_name(key)
@@ -122,7 +123,7 @@ class Inliner:
         for chain, dotted in mentions(statement, names | {"__file__": "__file__"}):
             if dotted == "__file__":
                 raise _NeedsFiles("It needs the course's own files.")
-            if dotted.startswith("helpers."):
+            if dotted.startswith(_OURS):
                 edits.append(self._edit(source, chain, dotted))
             else:
                 self._import(module, ast.unparse(chain[0]))

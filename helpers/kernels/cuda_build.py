@@ -97,7 +97,7 @@ def with_includes(*sources: Path) -> list[Path]:
 
 
 def _load(files: dict[str, str], architectures: Iterable[int], headers: Path | None = None) -> Any:
-    if device.ON_THE_MODEL:  # which could build the code, but never run it
+    if device.FAKE_CUDA:  # which could build the code, but never run it
         device.require_gpu("`load_cuda`")
     toolkit = usable_toolkit()
     compiler = os.environ.get("CXX", "g++")
