@@ -1,4 +1,4 @@
-"""What has to start without torch: the command, and the course's additions to JupyterLab.
+"""The `add2sort` command, and the course's additions to JupyterLab.
 
-The course itself is the package `helpers`, and importing any part of that loads torch.
+Importing `helpers` loads torch. So this file, `cli` and `lab` do not import it at the top.
 """

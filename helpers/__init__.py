@@ -38,9 +38,9 @@ _HOME_OF = {
     "ptx": "compiling",
     "timeline": "bench.timelines",
     "plot_timelines": "bench.timelines",
-    "experiment": "notebook.experiments",
+    "experiment": "course.experiments.replay",
     "compare_cards": "bench.cards",
-    "lesson": "checks",
+    "lesson": "course.progress",
     "explore": "show.widgets",
     "table": "show.display",
     "show_source": "show.display",
@@ -70,10 +70,10 @@ if TYPE_CHECKING:
     from helpers.bench.timing import copy_bandwidth as copy_bandwidth
     from helpers.bench.timing import fit as fit
     from helpers.bench.timing import measure as measure
-    from helpers.checks import lesson as lesson
     from helpers.compiling import ptx as ptx
+    from helpers.course.experiments.replay import experiment as experiment
+    from helpers.course.progress import lesson as lesson
     from helpers.cuda_cpp import cuda as cuda
-    from helpers.notebook.experiments import experiment as experiment
     from helpers.problems import Problem as Problem
     from helpers.show.display import show_setup as show_setup
     from helpers.show.display import show_source as show_source

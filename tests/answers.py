@@ -4,7 +4,7 @@ import runpy
 from pathlib import Path
 
 from helpers.checks import exercises_of
-from helpers.notebook.answers import definition_of
+from helpers.course.answers import definition_of
 from helpers.notebook.sources import answer_cell, lesson_sources, read_cells
 from helpers.notebook.statements import statements_in
 

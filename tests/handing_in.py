@@ -7,11 +7,11 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from add2sort import cli
+from add2sort.classroom.markers import Marker
+from add2sort.classroom.marks import Mark
+from add2sort.classroom.sandbox import NoSandbox, Sandbox
 from helpers.checks import exercises_of
-from helpers.classroom.markers import Marker
-from helpers.classroom.marks import Mark
-from helpers.classroom.sandbox import NoSandbox, Sandbox
-from helpers.course import cli
 from helpers.notebook.sources import answer_cell, find_lesson, read_cells
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "interleave.py"

@@ -3,11 +3,11 @@
 import json
 
 import pytest
+from add2sort.authoring import executing
+from add2sort.classroom import gradescope, scheduling, submissions
+from add2sort.classroom.assignments import Assignment
 from handing_in import cells_of, grade, hand_in, needs_sandbox, solution
-from helpers.classroom import gradescope, scheduling, submissions
-from helpers.classroom.assignments import Assignment
 from helpers.exercises import mark
-from helpers.notebook import executing
 from helpers.notebook.sources import answer_cell, find_lesson
 from nbformat.v4 import new_code_cell, new_notebook
 

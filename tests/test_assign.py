@@ -15,17 +15,17 @@ import zipfile
 import nbformat
 import pytest
 import yaml
+from add2sort import cli
+from add2sort.authoring import editions
+from add2sort.classroom import autograder, gradescope, sandbox, seccomp
+from add2sort.classroom.assignments import Assignment
+from add2sort.classroom.markers import Limits, Marker
+from add2sort.classroom.marks import NOT_MARKED, Mark
+from add2sort.classroom.schemes import Scheme
 from handing_in import EXAMPLE, cells_of, grade, hand_in, needs_sandbox, solution
 from helpers import paths
-from helpers.classroom import autograder, gradescope, sandbox, seccomp
-from helpers.classroom.assignments import Assignment
-from helpers.classroom.markers import Limits, Marker
-from helpers.classroom.marks import NOT_MARKED, Mark
-from helpers.classroom.schemes import Scheme
-from helpers.course import cli
-from helpers.notebook import editions
+from helpers.notebook.answer_source import Written
 from helpers.notebook.sources import read_cells
-from helpers.notebook.written import Written
 
 
 def assign(lesson, out, *options):

@@ -2,9 +2,8 @@ import shutil
 
 import nbformat
 import pytest
+from add2sort.authoring import build, executing
 from helpers import paths
-from helpers.course import build
-from helpers.notebook import executing
 from helpers.notebook.sources import Cell, read_cells
 
 NAME = "01_vector_add"

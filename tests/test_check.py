@@ -4,16 +4,16 @@ import textwrap
 
 import helpers
 import pytest
+from add2sort import cli
 from gpusim.core.poison import bits
 from gpusim.worker import Worker
 from helpers.bench.sweep_results import ratio_text
-from helpers.course import cli
 from helpers.course.check import judge
+from helpers.course.judge import runner, standard, times
+from helpers.course.judge.reports import Judgement
+from helpers.course.judge.runner import examine
+from helpers.course.judge.standard import PROBLEMS
 from helpers.exercises.rules.calls import Call
-from helpers.judge import examining, standard, times
-from helpers.judge.examining import examine
-from helpers.judge.reports import Judgement
-from helpers.judge.standard import PROBLEMS
 
 HEADER = """
 import os, sys, torch, triton, triton.language as tl
@@ -235,7 +235,7 @@ def test_an_overrun_in_cuda_cpp_is_wrong_and_no_crash(judged):
 def test_the_model_finds_an_overrun_that_did_no_harm_on_a_gpu(text, found, tmp_path):
     (file := tmp_path / "entry.py").write_text(text)
     report = Judgement("right", "", cleared=["other sizes"])
-    examining._trace_too(examining._Submission(None, file, "add", 120), report)
+    runner._trace_too(runner._Submission(None, file, "add", 120), report)
     assert list(report.hazards) == found
     assert sorted(report.cleared + found) == ["other sizes", "unsafe"]
 
@@ -312,8 +312,8 @@ def test_the_other_problems_are_judged(judged, problem, body, hazards):
 @gpu
 @pytest.mark.parametrize("problem", RIGHT)
 def test_the_other_problems_are_judged_and_timed_on_the_gpu(judged, monkeypatch, problem):
-    monkeypatch.setattr(examining, "_trace_too", lambda *_: None)  # spares a second worker
-    monkeypatch.setattr(examining, "QUICK_SIZES", 2)
+    monkeypatch.setattr(runner, "_trace_too", lambda *_: None)  # spares a second worker
+    monkeypatch.setattr(runner, "QUICK_SIZES", 2)
     report = judged(source(RIGHT[problem], "from helpers import kernels"), problem, timed=True)
     print(report)
     assert (report.verdict, report.hazards) == ("right", {})

@@ -6,7 +6,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 import pytest
 import torch
-from helpers.judge import builds
+from helpers.course.judge import builds
 
 CPP = """
 #include <torch/library.h>

@@ -8,9 +8,10 @@ from dataclasses import replace
 import measurements
 import pytest
 import torch
-from helpers.bench import ratios, runs, suites
+from add2sort import cli
+from add2sort.benchmarks import ratios, suites
+from helpers.bench import runs
 from helpers.bench.sweep_results import Point
-from helpers.course import cli
 from helpers.kernels import cub, cuda_build
 from helpers.kernels.cub_versions import VARIABLE, available_cubs, toolkit_cub
 from test_cub_sort import SIZES, assert_sorted, awkward_keys

@@ -3,7 +3,7 @@
 import pytest
 import torch
 from helpers.exercises import Budget, check_cuda, exercise, fresh, mark
-from helpers.notebook.written import Written
+from helpers.notebook.answer_source import Written
 
 RIGHT = """__global__ void flip(const float* x, float* out, int* ticket) {
   __shared__ float s[128];

@@ -12,12 +12,14 @@ import helpers
 import measurements
 import pytest
 import torch
+from add2sort.authoring import published
+from add2sort.benchmarks import ratios
 from helpers import paths
-from helpers.bench import cards, disturbance, published, ratios, records, runs
+from helpers.bench import cards, disturbance, records, runs
 from helpers.bench.disturbance import DisturbanceWarning, Lookout, Watch, spoiled
 from helpers.bench.sweep_results import Point
-from helpers.judge.time_tables import time_table
-from helpers.judge.timed import time_submission
+from helpers.course.judge.time_tables import time_table
+from helpers.course.judge.timed import time_submission
 
 # Measured on an NVIDIA H100 80GB HBM3, beside real neighbours.
 NEIGHBOURS = json.loads(Path(__file__).with_name("shared_card.json").read_text())["neighbours"]

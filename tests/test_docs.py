@@ -5,8 +5,8 @@ import pkgutil
 import re
 
 import pytest
+from add2sort import cli
 from helpers import paths
-from helpers.course import cli
 from helpers.notebook.sources import lesson_sources
 
 PAGES = [paths.ROOT / "README.md", *sorted(paths.ROOT.glob("docs/*.md"))]

@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from add2sort.doctor import doctor
 from helpers import device, paths
-from helpers.course.doctor import doctor
 from helpers.device import toolkit
 from helpers.device.machine import Machine, findings
 

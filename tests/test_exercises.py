@@ -7,8 +7,8 @@ import pytest
 from answers import EXERCISES, SOURCES, right_answers, written, wrong_answers
 from helpers.checks import exercises_of
 from helpers.exercises import Answer, mark
+from helpers.notebook.answer_source import Written
 from helpers.notebook.sources import answer_cell, read_cells
-from helpers.notebook.written import Written
 
 QUICK_LESSONS = ("01", "03", "05", "09", "11")  # between them, they use each kind of check
 

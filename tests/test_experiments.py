@@ -11,7 +11,8 @@ import torch
 from gpusim.core.poison import bits
 from helpers import inputs, paths
 from helpers.bench import records
-from helpers.notebook import fingerprints, history, kernel_files
+from helpers.course.experiments import fingerprints, kernel_files
+from helpers.notebook import history
 from helpers.notebook.statements import statements_in
 from helpers.report import Report
 from hypothesis import given

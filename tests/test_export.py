@@ -11,11 +11,11 @@ import types
 import entries
 import pytest
 import torch
+from add2sort import cli
 from cuda.bindings import driver
 from gpusim import worker
-from helpers.course import cli
-from helpers.judge import examining, exporting, leaderboard, sources
-from helpers.judge.standard import LEADERBOARDS
+from helpers.course.judge import exporting, leaderboard, runner, sources
+from helpers.course.judge.standard import LEADERBOARDS
 from helpers.kernels import team, tuned_sort
 from helpers.notebook.sources import find_lesson, read_cells
 
@@ -211,12 +211,12 @@ def test_exported_cuda_gives_the_driver_its_code_and_arguments(export, monkeypat
 
 @pytest.mark.gpu
 def test_exported_files_are_judged_right_on_the_gpu(export, monkeypatch):
-    monkeypatch.setattr(examining, "_trace_too", lambda *_: None)  # spares a second worker
+    monkeypatch.setattr(runner, "_trace_too", lambda *_: None)  # spares a second worker
     with worker.Worker("gpu") as gpu:
         # CUDA C++ goes to the default stream, as the leaderboard's rules ask.
         for name, allowed in (("TRITON_ADD", set()), ("CUDA_ADD", {"side stream", "capture"})):
             out = written(export, getattr(entries, name), out=f"{name}.py")
-            report = examining.examine(gpu, out, "add", quick=True, time_limit=120, timed=False)
+            report = runner.examine(gpu, out, "add", quick=True, time_limit=120, timed=False)
             print(name, report, sep="\n")
             assert report.verdict == "right" and not report.objections
             assert set(report.hazards) <= allowed
@@ -273,9 +273,9 @@ print("it is right")
 @pytest.mark.gpu
 def test_lesson_16s_exported_sort_is_right_and_stands_alone(export, tmp_path, monkeypatch):
     out = written(export, lesson_16s_entry(), problem="sort")
-    monkeypatch.setattr(examining, "_trace_too", lambda *_: None)
+    monkeypatch.setattr(runner, "_trace_too", lambda *_: None)
     with worker.Worker("gpu") as gpu:
-        report = examining.examine(gpu, out, "sort", quick=False, time_limit=120, timed=False)
+        report = runner.examine(gpu, out, "sort", quick=False, time_limit=120, timed=False)
     print(report)
     assert report.verdict == "right" and not report.objections
     assert set(report.hazards) <= {"side stream", "capture"}

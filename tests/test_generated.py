@@ -5,14 +5,14 @@ import re
 
 import nbformat
 import pytest
+from add2sort.authoring import build, editions, published
 from helpers import paths
-from helpers.bench import published, records
+from helpers.bench import records
 from helpers.bench.runs import recorded_runs
 from helpers.bench.sweeps import Sweep
 from helpers.checks import exercises_of
-from helpers.course import build
-from helpers.notebook import contents, editions
-from helpers.notebook.fingerprints import fingerprint
+from helpers.course import contents
+from helpers.course.experiments.fingerprints import fingerprint
 from helpers.notebook.sources import lesson_sources, read_cells
 from helpers.notebook.statements import statements_in
 

@@ -1,10 +1,10 @@
 """`add2sort grade`, on a small class."""
 
 import pytest
+from add2sort import cli
+from add2sort.classroom import markers
+from add2sort.classroom.marks import Mark
 from handing_in import cells_of, grade, hand_in, needs_sandbox, rows, solution
-from helpers.classroom import markers
-from helpers.classroom.marks import Mark
-from helpers.course import cli
 from helpers.notebook.sources import find_lesson
 
 pytestmark = needs_sandbox

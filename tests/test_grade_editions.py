@@ -4,13 +4,13 @@ import json
 from pathlib import Path
 
 import pytest
+from add2sort.classroom import assignments, gradescope, scheduling, submissions
+from add2sort.classroom.assignments import Assignment
+from add2sort.classroom.markers import Limits, Marker
+from add2sort.classroom.marks import Mark
+from add2sort.retirements import EARLIER_EDITIONS
 from handing_in import cells_of, grade, hand_in, needs_sandbox, solution
 from helpers.checks import exercises_of
-from helpers.classroom import assignments, gradescope, scheduling, submissions
-from helpers.classroom.assignments import Assignment
-from helpers.classroom.markers import Limits, Marker
-from helpers.classroom.marks import Mark
-from helpers.classroom.retirements import EARLIER_EDITIONS
 from helpers.notebook.sources import find_lesson
 
 # The code cells of that version's solutions.

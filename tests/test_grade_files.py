@@ -10,9 +10,9 @@ import jupytext
 import nbconvert
 import nbformat
 import pytest
+from add2sort.classroom import archives, scheduling, submissions
+from add2sort.classroom.assignments import Assignment
 from handing_in import answering, cells_of, grade, hand_in, notebook, pretend_to_mark, rows, zipped
-from helpers.classroom import archives, scheduling, submissions
-from helpers.classroom.assignments import Assignment
 from helpers.notebook.sources import find_lesson
 
 CODE = ["x = 1"]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import nbformat
 import pytest
+from add2sort.classroom import rosters
 from handing_in import (
     answering,
     cells_of,
@@ -19,7 +20,6 @@ from handing_in import (
     table,
     zipped,
 )
-from helpers.classroom import rosters
 from helpers.notebook.sources import find_lesson
 from lms_exports import (
     canvas_gradebook,

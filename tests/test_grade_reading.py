@@ -8,13 +8,13 @@ import tokenize
 from dataclasses import replace
 
 import pytest
+from add2sort.classroom import budget, filing, scheduling, submissions
+from add2sort.classroom.assignments import Assignment
+from add2sort.classroom.outputs import without_outputs
 from answers import written
 from handing_in import cells_of, hand_in, notebook, solution
-from helpers.classroom import budget, filing, scheduling, submissions
-from helpers.classroom.assignments import Assignment
-from helpers.classroom.outputs import without_outputs
+from helpers.course.answers import find_answer
 from helpers.exercises import Verdict
-from helpers.notebook.answers import find_answer
 from helpers.notebook.magics import as_python
 from helpers.notebook.sources import find_lesson, lesson_sources
 from helpers.notebook.statements import statements_in, statements_of

@@ -7,10 +7,10 @@ import shutil
 from pathlib import Path
 
 import pytest
+from add2sort.classroom import gradebooks
+from add2sort.classroom.markers import Marker
+from add2sort.classroom.marks import Mark
 from handing_in import answering, edit, grade, hand_in, pretend_to_mark, rows, run_grade, table
-from helpers.classroom import gradebooks
-from helpers.classroom.markers import Marker
-from helpers.classroom.marks import Mark
 
 # What `grade` of that version wrote, for lessons 01 and 09.
 RELEASED = json.loads(Path(__file__).with_name("marks_of_0.1.0.json").read_bytes())

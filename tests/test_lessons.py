@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 
 import pytest
+from add2sort.authoring import editions, executing
 from helpers.checks import exercises_of, hints_of
-from helpers.notebook import editions, executing
 from helpers.notebook.sources import lesson_sources, read_cells
 from nbformat.v4 import new_code_cell
 

@@ -10,11 +10,11 @@ import torch
 import triton
 import triton.language as tl
 from helpers.checks import exercises_of
+from helpers.course.answers import find_answer
 from helpers.exercises import Wrong, check_function, fresh, marking
-from helpers.notebook.answers import find_answer
+from helpers.notebook.answer_source import Written
 from helpers.notebook.sources import answer_cell, find_lesson
 from helpers.notebook.statements import statements_in
-from helpers.notebook.written import Written
 
 
 @triton.jit

@@ -8,11 +8,12 @@ import helpers
 import pytest
 import torch
 from helpers import paths
-from helpers.exercises import progress
+from helpers.course import contents, progress
+from helpers.course.experiments import replay
+from helpers.course.experiments.taint import NOT_YOURS, Taint
 from helpers.exercises.marking import Verdict
-from helpers.notebook import contents, experiments, history
+from helpers.notebook import history
 from helpers.notebook.sources import find_lesson
-from helpers.notebook.taint import NOT_YOURS, Taint
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
@@ -61,7 +62,7 @@ def restart(tmp_path, monkeypatch, capsys):
         shell = InteractiveShell(config=config, ipython_dir=str(tmp_path))
         monkeypatch.setattr(history, "shell", lambda: shell)
         monkeypatch.setattr(history, "_failed_at", {})
-        monkeypatch.setattr(experiments, "_TAINT", Taint())
+        monkeypatch.setattr(replay, "_TAINT", Taint())
 
         def run(*cells):
             for cell in cells:
@@ -81,7 +82,7 @@ def run(restart, tmp_path, monkeypatch):
     (tmp_path / "16").mkdir()
     monkeypatch.setattr(paths, "EXPERIMENTS", tmp_path)
     with monkeypatch.context() as gpu:
-        gpu.setenv(experiments.RECORD_INTO, str(tmp_path / "16"))
+        gpu.setenv(replay.RECORD_INTO, str(tmp_path / "16"))
         gpu.setattr(helpers, "DEVICE", "cuda")
         gpu.setattr(helpers.device, "HAS_GPU", True)
         gpu.setattr(helpers.device, "card_name", lambda: "Test Card")

@@ -6,7 +6,7 @@ import pytest
 import torch
 from helpers.checks import lesson03
 from helpers.exercises import check_kernel, exercise, fresh, mark
-from helpers.notebook.written import Written
+from helpers.notebook.answer_source import Written
 
 ANSWER = """
 import concurrent.futures, ctypes, threading

@@ -10,9 +10,11 @@ import measurements
 import numpy as np
 import pytest
 import torch
+from add2sort import cli
+from add2sort.authoring import published
+from add2sort.benchmarks import suites
 from helpers import files, paths
-from helpers.bench import cards, published, runs, suites
-from helpers.course import cli
+from helpers.bench import cards, runs
 
 
 @pytest.fixture

@@ -11,15 +11,15 @@ from pathlib import Path
 
 import pytest
 import torch
+from add2sort import cli
+from add2sort.classroom import sandbox
+from add2sort.classroom.markers import Limits, Marker
 from gpusim.core import hardware
 from gpusim.worker import replies
 from handing_in import EXAMPLE, cells_of, grade, hand_in, needs_sandbox, solution
 from helpers import paths
-from helpers.classroom import sandbox
-from helpers.classroom.markers import Limits, Marker
-from helpers.course import cli
+from helpers.notebook.answer_source import Written
 from helpers.notebook.sources import find_lesson
-from helpers.notebook.written import Written
 
 SHARES_THE_WORKER = """
 # %%

@@ -4,9 +4,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from add2sort import cli
+from add2sort.upgrade import folders
 from helpers import paths
-from helpers.course import cli, folders
-from helpers.notebook import contents
+from helpers.course import contents
 from helpers.notebook.sources import find_lesson, lesson_sources
 
 FIRST = "00_your_gpu.ipynb"

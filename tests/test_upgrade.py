@@ -15,14 +15,15 @@ from pathlib import Path
 
 import nbformat
 import pytest
+from add2sort import cli
+from add2sort.authoring import editions, executing
+from add2sort.upgrade.cell_matching import statements_of_cells
+from add2sort.upgrade.folders import copy_lessons
+from add2sort.upgrade.migrate import Carried
 from helpers import paths
 from helpers.checks import hints_of
-from helpers.course import cli
-from helpers.course.folders import copy_lessons
-from helpers.notebook import contents, editions, executing
-from helpers.notebook.answers import find_answer
-from helpers.notebook.carrying import Carried
-from helpers.notebook.matching import statements_of_cells
+from helpers.course import contents
+from helpers.course.answers import find_answer
 from helpers.notebook.sources import find_lesson
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_output
 

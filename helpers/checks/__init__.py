@@ -5,8 +5,6 @@ import importlib.util
 from pathlib import Path
 
 from helpers.exercises import Exercise
-from helpers.exercises.progress import Lesson
-from helpers.notebook import sources
 
 
 def exercises_of(source: Path) -> dict[str, Exercise]:
@@ -18,9 +16,3 @@ def exercises_of(source: Path) -> dict[str, Exercise]:
 
 def hints_of(source: Path) -> dict[str, tuple[str, ...]]:
     return {name: task.hints for name, task in exercises_of(source).items()}
-
-
-def lesson(number: str) -> Lesson:
-    """The exercises of one of the course's lessons, such as "01"."""
-    source = sources.find_lesson(number)
-    return Lesson(source, exercises_of(source))

@@ -1,1 +1,1 @@
-"""The `add2sort` command line."""
+"""What a learner's notebook does as a whole: checking answers, experiments, and the judge."""

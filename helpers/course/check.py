@@ -1,13 +1,11 @@
-"""`add2sort check`: judge a file that defines `custom_kernel(data)`. See docs/check.md."""
+"""Judge a file that defines `custom_kernel(data)`. See docs/check.md."""
 
-from dataclasses import replace
 from pathlib import Path
 
-from gpusim.worker import Worker, confine
+from gpusim.worker import Worker
 from helpers import device
-from helpers.classroom.sandbox import Sandbox
-from helpers.judge.examining import examine
-from helpers.judge.reports import Judgement
+from helpers.course.judge.reports import Judgement
+from helpers.course.judge.runner import examine
 
 TIME_LIMIT = 180  # seconds, for each step
 
@@ -21,12 +19,3 @@ def judge(
     """
     with Worker("gpu" if device.HAS_GPU else "interpreter") as worker:
         return examine(worker, Path(file), problem, quick=quick, time_limit=time_limit)
-
-
-def check(file: Path, problem: str, time_limit: float, sandbox: bool) -> int:
-    if sandbox:
-        file = file.resolve()
-        confine(replace(Sandbox.hiding(), handed_in=(file,)))
-    judgement = judge(file, problem, time_limit=time_limit)
-    print(judgement)
-    return judgement.exit_status

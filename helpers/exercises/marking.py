@@ -21,7 +21,7 @@ from helpers.exercises.answer import Answer
 from helpers.exercises.feedback import NotAttempted, Wrong, failure
 from helpers.exercises.rules import traces
 from helpers.exercises.rules.configurations import check_each_configuration
-from helpers.notebook.written import Written, prepare_worker
+from helpers.notebook.answer_source import Written, prepare_worker
 from helpers.show.display import Notice, ShownAsNotice
 
 SECONDS = 20  # for one call of an answer, not counting the time that other programs take

@@ -1,1 +1,1 @@
-"""Notebooks as code: reading cells, finding an answer, experiments, and building editions."""
+"""Notebooks as code: their cells, their statements, and what each statement depends on."""

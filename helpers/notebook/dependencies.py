@@ -4,7 +4,7 @@ import ast
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from helpers.notebook.mutations import Mutations
+from helpers.notebook.points_to import Mutations
 from helpers.notebook.statements import Statement
 
 _MAX_STEPS = 20_000

@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from helpers import paths
-from helpers.notebook import spelling
+from helpers.notebook import solution_markers
 from helpers.notebook.statements import names_assigned, statements_in
 
 BLANK = "...  # your code here"
@@ -92,11 +92,11 @@ def read_cells(path: Path) -> tuple[Cell, ...]:
 
 
 def _cell(kind: str, text: str, metadata: Mapping[str, Any]) -> Cell:
-    tags = spelling.tags_of(metadata, text)
+    tags = solution_markers.tags_of(metadata, text)
     if kind == "code" and "check" not in tags:
-        text = spelling.with_exact_markers(text)
+        text = solution_markers.with_exact_markers(text)
     elif not tags:
-        spelling.refuse_markers(text.split("\n"))
+        solution_markers.refuse_markers(text.split("\n"))
     return Cell(kind, text, "solution" in tags, "check" in tags)
 
 

@@ -5,7 +5,6 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import ipywidgets
-from add2sort.lab import WIDGET
 from helpers.show.display import BadInput, Notice, Picture
 from traitlets import TraitError
 
@@ -42,7 +41,7 @@ class Explorer:
         del data["text/html"]
         # Spelled out, because a widget of ipywidgets 7, which Colab has, gives no bundle.
         view = {"version_major": 2, "version_minor": 0, "model_id": self.widget.model_id}
-        return {WIDGET: view, **data}, metadata
+        return {"application/vnd.jupyter.widget-view+json": view, **data}, metadata
 
 
 def explore(

@@ -1,0 +1,1 @@
+"""`add2sort bench` and `add2sort compare`."""

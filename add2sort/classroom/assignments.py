@@ -1,0 +1,117 @@
+"""What is set: one of the course's lessons, or an instructor's file of private exercises."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+from add2sort.authoring import editions
+from add2sort.classroom.schemes import Scheme
+from add2sort.retirements import edition_of, retired_from
+from helpers.checks import exercises_of
+from helpers.exercises import Exercise
+from helpers.notebook import sources
+from helpers.notebook.statements import names_assigned, statements_in
+from nbformat import NotebookNode
+
+
+@dataclass(frozen=True)
+class Assignment:
+    source: Path
+    exercises: Mapping[str, Exercise]  # those that are set
+    private: bool
+    hints: Mapping[str, tuple[str, ...]]  # of every exercise
+    scheme: Scheme = field(default_factory=Scheme)
+
+    @classmethod
+    def named(cls, name: str) -> "Assignment":
+        """`name` is a lesson, such as "5", or the path of a .py file."""
+        if not name.endswith(".py"):
+            return cls.at(sources.find_lesson(name))
+        if not Path(name).is_file():
+            raise ValueError(f"there is no file {name}")
+        return cls.at(Path(name).resolve())
+
+    @classmethod
+    def at(cls, source: Path) -> "Assignment":
+        cells = sources.read_cells(source)
+        if any(
+            not cell.is_check and re.search(r"^[ \t]*@ *\S*exercise *\(", cell.text, re.M)
+            for cell in cells
+        ):
+            raise ValueError(
+                f"{source.name} has a check in a cell that students would get. "
+                'Begin that cell with: # %% tags=["check"]'
+            )
+        private = any(cell.is_check for cell in cells)
+        exercises = _private_exercises(source) if private else exercises_of(source)
+        if not exercises:
+            raise ValueError(f"{source.name} has no exercises")
+        for name in exercises:
+            sources.answer_cell(source, name)  # which says so if there is none
+        return cls(source, exercises, private, {n: task.hints for n, task in exercises.items()})
+
+    def under(self, scheme: Scheme) -> "Assignment":
+        kept = {
+            n: task for n, task in self.exercises.items() if not scheme.only or n in scheme.only
+        }
+        return replace(self, exercises=kept, scheme=scheme)
+
+    @property
+    def name(self) -> str:
+        """What `named` takes."""
+        return str(self.source) if self.private else self.source.stem
+
+    @property
+    def possible(self) -> float:
+        return sum(map(self.scheme.worth, self.exercises))
+
+    @cached_property
+    def counted(self) -> list[str]:
+        """The columns that a total adds up. Points that a retired exercise once earned stay."""
+        return [*self.exercises, *retired_from(self.source)]
+
+    def handout(self) -> NotebookNode:
+        return editions.edition(self.source, self.hints, solutions=False)
+
+    @cached_property
+    def edition(self) -> str:
+        """What the metadata of a notebook that is handed out today says."""
+        return str(self.handout().metadata.add2sort["generated"])
+
+
+def _private_exercises(source: Path) -> dict[str, Exercise]:
+    namespace: dict[str, Any] = {"__name__": "private_checks"}
+    for cell in sources.read_cells(source):
+        if cell.is_check:
+            try:
+                # Not under the file's name: a probe takes the text of its file to the worker.
+                exec(compile(cell.text, "<check>", "exec"), namespace)
+            except Exception as error:
+                raise ValueError(f"a check cell of {source.name} raised {error!r}") from error
+    return {thing.name: thing for thing in namespace.values() if isinstance(thing, Exercise)}
+
+
+@cache
+def answer_names(source: Path) -> frozenset[str]:
+    """Everything that the answer cells define, kernels as well as their wrappers."""
+    starters = [cell.starter() for cell in sources.read_cells(source) if cell.is_answer]
+    return names_assigned(s for s in statements_in(starters) if not s.imports)
+
+
+def likeness(source: Path, names: frozenset[str]) -> float:
+    """From 0 to 1: how much a notebook that defines `names` looks like this assignment.
+
+    One of an earlier edition is held against the exercises that it had.
+    """
+    edition = edition_of(source, names)
+    versions = [answer_names(source), *([edition.exercises] if edition else [])]
+    return max(len(answers & names) / max(len(answers), 1) for answers in versions)
+
+
+def lesson_of(names: frozenset[str]) -> Path | None:
+    """The lesson that a notebook which defines `names` is most like, if it is like any."""
+    best = max(sources.lesson_sources().values(), key=lambda s: likeness(s, names), default=None)
+    return best if best and likeness(best, names) > 0 else None

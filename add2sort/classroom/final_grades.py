@@ -1,0 +1,181 @@
+"""Each student's one grade for the LMS, from their latest hand-in to each lesson."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from add2sort.classroom.gradebooks import Gradebook
+from add2sort.classroom.labels import label_of
+from add2sort.classroom.marks import as_number, as_points
+from add2sort.classroom.rosters import Roster, Student
+from add2sort.classroom.rows import PASSED_OVER, TOTAL, Row
+from add2sort.classroom.student_matching import Matcher, Unmatched
+
+SAME_TIME = 60  # seconds. The files of one download, or of one copy, are not told apart by time
+_LATE_OR_DRAFT = re.compile(r"\blate\b|^Draft|^Reopened")  # in the status that Moodle gives
+
+
+@dataclass
+class Standing:
+    student: Student
+    handed_in: list[Row] = field(default_factory=list)
+    # The rows whose feedback can be uploaded, each after the name of the file that takes it.
+    deliveries: list[tuple[str, Gradebook, Row]] = field(default_factory=list)
+    grade: float | None = None  # on the LMS's scale
+    held: str = ""  # why there is no grade, although something was handed in
+    remarks: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Standings:
+    roster: Roster
+    students: list[Standing]
+    unmatched: list[tuple[str, str]]  # each file, and why
+    possible: float  # points in the gradebooks
+    by_group: bool  # the LMS gives each file of feedback to a whole group
+
+    @property
+    def maximum(self) -> float:
+        return self.roster.maximum or self.possible
+
+    @property
+    def graded(self) -> list[Standing]:
+        return [one for one in self.students if one.grade is not None]
+
+    def lists(self) -> dict[str, list[str]]:
+        """Whom the instructor has to look at, under a heading for each reason."""
+        lists = {
+            "Handed in nothing": [str(one.student) for one in self.students if not one.handed_in],
+            "Files that match no student": [f"{file}: {why}" for file, why in self.unmatched],
+            "No grade yet": [f"{one.student}: {one.held}" for one in self.students if one.held],
+            "Graded, and worth a look": [
+                f"{one.student}: {'; '.join(one.remarks)}" for one in self.graded if one.remarks
+            ],
+        }
+        return {heading: lines for heading, lines in lists.items() if lines}
+
+
+class _Held(Exception):
+    """Says why a student gets no grade yet."""
+
+
+def standings(roster: Roster, books: Sequence[Gradebook]) -> Standings:
+    """Also writes each row's student into it, and whether another file has replaced it."""
+    matcher = Matcher(roster, (row.file for book in books for row in book.rows))
+    students = {student: Standing(student) for student in roster.students}
+    rows_of: dict[tuple[Student, Gradebook], list[Row]] = {}
+    unmatched = []
+    answers = {row.file for book in books for row in book.rows if row.marks and not row.fault}
+    for book in books:
+        for row in book.rows:
+            row.student, row.remark, row.left_out = "", "", False
+            if row.fault and row.file in answers and not row.cell(TOTAL):
+                continue  # It is marked in the gradebook of another lesson.
+            try:
+                if student := matcher.student_of(row):
+                    row.student = str(student)
+                    students[student].handed_in.append(row)
+                    rows_of.setdefault((student, book), []).append(row)
+                else:
+                    row.left_out = True
+            except Unmatched as why:
+                row.remark = f"no student: {why}"
+                unmatched.append((row.file, str(why)))
+    possible = sum(book.assignment.possible for book in books)
+    found = Standings(roster, list(students.values()), unmatched, possible, matcher.by_group)
+    for one in found.students:
+        try:
+            if one.handed_in:
+                rows = {book: rows_of.get((one.student, book), []) for book in books}
+                _settle(one, rows, found)
+                _address(one, rows, matcher)
+        except _Held as why:
+            one.held = str(why)
+    return found
+
+
+def _settle(one: Standing, rows: dict[Gradebook, list[Row]], found: Standings) -> None:
+    unreadable = [row for row in one.handed_in if row.fault and not row.cell(TOTAL)]
+    counted, lacking = [], []
+    for book, own in rows.items():
+        if usable := [row for row in own if not row.fault or row.cell(TOTAL)]:
+            counted.append((book, latest := _latest(usable)))
+            one.remarks += _remarks(book, latest, own)
+        else:
+            lacking.append(book.assignment.source.stem)
+    if lacking and unreadable:
+        raise _Held(f"{unreadable[0].file}: {unreadable[0].fault}")
+    if one.student.excused:
+        raise _Held(f"excused in {found.roster.lms}")
+    one.remarks += [f"0 for {lesson}, which was not handed in" for lesson in lacking]
+    status, downloaded = one.student.status, any(label_of(row.file) for _, row in counted)
+    if _LATE_OR_DRAFT.search(status) or (downloaded and status.startswith("No submission")):
+        one.remarks.append(f"the worksheet says {status!r}")
+    total = sum(_total(book, row) for book, row in counted)
+    one.grade = round(total * found.maximum / found.possible, 2) if found.possible else total
+
+
+def _address(one: Standing, rows: dict[Gradebook, list[Row]], matcher: Matcher) -> None:
+    for book, own in rows.items():
+        for row in own:
+            if name := matcher.feedback_name(one.student, row, one.handed_in):
+                one.deliveries.append((name, book, row))
+            elif row.comment or (row.marks and row.counts):
+                one.remarks.append(
+                    f"the feedback on {row.file!r} cannot be uploaded, so send it yourself"
+                )
+
+
+def _is_later(row: Row, other: Row) -> bool:
+    first, second = label_of(row.file), label_of(other.file)
+    if first and second and first.upload and second.upload:
+        # A download from Canvas holds one attempt, so its files were handed in together.
+        return first.upload > second.upload and abs(row.modified - other.modified) > SAME_TIME
+    return row.modified > other.modified + SAME_TIME and other.modified > 0
+
+
+def _latest(rows: list[Row]) -> Row:
+    """The last file with any work in it. Raises _Held if that could be one of two that differ."""
+    worked = [row for row in rows if row.attempted or as_number(row.cell(TOTAL))] or rows
+    last = [row for row in worked if not any(_is_later(other, row) for other in worked)] or worked
+    if len({as_number(row.cell(TOTAL)) for row in last}) > 1:
+        files = " or ".join(row.file for row in last)
+        raise _Held(f"the latest could be {files}. Type `nobody` as the student of the others")
+    chosen = max(last, key=lambda row: bool(row.typed))
+    for row in rows:
+        if row is not chosen:
+            row.remark, row.left_out = f"{chosen.file} counts in its place", True
+    return chosen
+
+
+def _remarks(book: Gradebook, latest: Row, rows: list[Row]) -> list[str]:
+    remarks = ["late"] if (label := label_of(latest.file)) and label.late else []
+    if latest.changed_under_override(book.assignment):
+        remarks.append("the file has changed since you set points by hand")
+    if latest.passed_over:
+        remarks.append(PASSED_OVER)
+    for row in rows:
+        if row is latest:
+            continue
+        doubtful = _is_later(row, latest) or (row.fault and not _is_later(latest, row))
+        if row.overridden(book.assignment):
+            remarks.append(f"what you typed is on {row.file}, which is not counted")
+        elif (as_number(row.cell(TOTAL)) or 0) > (as_number(latest.cell(TOTAL)) or 0):
+            remarks.append(f"the earlier {row.file} has more points, and is not counted")
+        elif doubtful and not row.file.lower().endswith((".pdf", ".html")):
+            remarks.append(f"{row.file} is not counted: {row.fault or 'it is later, but blank'}")
+    return remarks
+
+
+def _total(book: Gradebook, row: Row) -> float:
+    if row.outdated:
+        raise _Held(f"{row.file} has changed, and has not been marked again")
+    open_cells = [name for name in book.assignment.exercises if as_number(row.cell(name)) is None]
+    if open_cells and TOTAL not in row.typed:
+        raise _Held(f"{row.file} has no points for {', '.join(open_cells)}")
+    if (total := as_number(row.cell(TOTAL))) is None:
+        raise _Held(f"the total of {row.file} is {row.cell(TOTAL)!r}, which is not a number")
+    if not 0 <= total <= round(book.assignment.possible, 2):
+        most = as_points(book.assignment.possible)
+        raise _Held(f"the total of {row.file} is {row.cell(TOTAL)}, and must be from 0 to {most}")
+    return total

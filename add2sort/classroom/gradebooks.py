@@ -1,0 +1,265 @@
+"""The gradebook of one lesson: a CSV file that the instructor edits, and a record beside it.
+
+The record says what each revision of the CSV file held, and the file has its revision in a column.
+Whatever differs from that revision was typed, and is kept. So a copy that stayed open in a
+spreadsheet during a run can be saved over the file, and undoes nothing.
+
+The record is one line of JSON. While a run is marking, each row that changes is appended to it as
+another line. Saving the gradebook writes the record as one line again.
+"""
+
+import hashlib
+import statistics
+import unicodedata
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from add2sort.classroom import feedback, recovery, spreadsheets
+from add2sort.classroom.assignments import Assignment
+from add2sort.classroom.marks import as_number
+from add2sort.classroom.rows import COMMENT, FILE, NOTE, STUDENT, TOTAL, Row
+from add2sort.classroom.spreadsheets import Sheet, as_text, flattened, from_text
+from add2sort.retirements import retired_from
+from helpers.files import replace_file
+from pydantic import BaseModel, ValidationError
+
+GRADEBOOK, FEEDBACK, RECORD, _NEXT = "gradebook.csv", "feedback", "record.json", ".record.next"
+REVISION = "sheet_revision"
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
+Stored = TypeVar("Stored", bound=BaseModel)
+
+
+class Record(BaseModel):
+    format: Literal[1] = 1
+    revision: int = 0  # counts the times that the CSV file was written
+    exercises: list[str] = []  # those that had a column
+    columns: list[str] = []
+    delimiter: str = ","
+    above: list[list[str]] = []
+    rows: list[Row] = []
+    removed: list[Row] = []  # deleted by the instructor, who may yet put them back
+    digest: str = ""  # of the CSV file that was written with it
+
+
+def load(kind: type[Stored], path: Path) -> Stored | None:
+    return _parse(kind, path.read_bytes(), path) if path.exists() else None
+
+
+def _parse(kind: type[Stored], content: bytes, path: Path) -> Stored:
+    try:
+        return kind.model_validate_json(content)
+    except ValidationError:
+        raise ValueError(
+            f"{path} is damaged, or comes from a later version. Copy it back from the folder "
+            "`earlier`, or choose another --out"
+        ) from None
+
+
+def record_in(folder: Path) -> Record | None:
+    """The record that belongs to the CSV file, even if a run was killed between the two."""
+    staged = load(Record, folder / _NEXT)
+    if staged and staged.digest == _digest(_content(folder)):
+        return staged
+    if not (path := folder / RECORD).exists():
+        return None
+    first, *appended = path.read_bytes().split(b"\n")
+    record = _parse(Record, first, path)
+    # The last piece is empty, or is a line that a killed run did not finish.
+    latest = {row.file: row for row in (_parse(Row, line, path) for line in appended[:-1])}
+    record.rows = [latest.pop(row.file, row) for row in record.rows]
+    return record
+
+
+def sheet_in(folder: Path) -> Sheet | None:
+    return None if (content := _content(folder)) is None else _sheet(content, folder)
+
+
+def _sheet(content: bytes, folder: Path) -> Sheet:
+    if sheet := spreadsheets.read(content, lambda cells: FILE in cells and len(cells) > 1):
+        return sheet
+    raise ValueError(
+        f"{folder / GRADEBOOK} is not a CSV file with a column `{FILE}`. Save it as CSV with its "
+        "headings, or choose another --out"
+    )
+
+
+def _content(folder: Path) -> bytes | None:
+    return (folder / GRADEBOOK).read_bytes() if (folder / GRADEBOOK).exists() else None
+
+
+def _refuse_newer_workbook(folder: Path) -> None:
+    saved = (folder / GRADEBOOK).stat().st_mtime if (folder / GRADEBOOK).exists() else 0
+    for path in map((folder / GRADEBOOK).with_suffix, _WORKBOOKS):
+        if path.exists() and path.stat().st_mtime > saved:
+            raise ValueError(
+                f"{path} is newer than {GRADEBOOK}, and only the CSV file is read. Save it as "
+                f"{GRADEBOOK}, or move it out of the folder. Then run the command again"
+            )
+
+
+def _digest(content: bytes | None) -> str:
+    return hashlib.sha256(content or b"").hexdigest()
+
+
+class Gradebook:
+    def __init__(self, folder: Path, assignment: Assignment, with_students: bool = False) -> None:
+        self.folder, self.assignment, self.with_students = folder, assignment, with_students
+        self.deleted: list[str] = []  # the files whose rows the instructor has taken out
+        record = record_in(folder)
+        self.record = record or Record(exercises=list(assignment.hints))
+        if not record and (sheet := sheet_in(folder)):
+            notes = {from_text(cells.get(FILE, "")): cells.get(NOTE, "") for cells in sheet.rows}
+            self.record.removed = recovery.rows_from(folder / FEEDBACK, assignment, notes)
+        self._absorb_edits()
+
+    @property
+    def rows(self) -> list[Row]:
+        return self.record.rows
+
+    def row_for(self, file: str) -> Row:
+        """The row of `file`, which is added if there is none."""
+        for row in self.rows:
+            if row.file == file:
+                return row
+        removed = self.record.removed
+        old = next((row for row in removed if row.file == file), Row(file=file))
+        self.record.removed = [row for row in removed if row is not old]
+        kept = {"file", "digest", "modified", "said", "feedback", "feedback_texts"}
+        self.rows.append(Row(**old.model_dump(include=kept)))
+        self.deleted = [name for name in self.deleted if name != file]
+        return self.rows[-1]
+
+    def feedback_on(self, row: Row) -> str:
+        return feedback.read(self.folder / FEEDBACK / row.feedback) if row.feedback else ""
+
+    def words_on(self, row: Row) -> str:
+        """What the instructor wrote for the student, in the gradebook and in the feedback."""
+        typed = row.feedback and feedback.typed_into(self.feedback_on(row), row.feedback_texts)
+        return "\n\n".join(filter(None, [row.comment, typed]))
+
+    def refresh(self) -> None:
+        """Take in what the instructor has saved, and work out the other cells again."""
+        self._absorb_edits()
+        for row in self.rows:
+            row.compute(self.assignment)
+
+    def log(self, row: Row) -> None:
+        """Keep the new marks of a row that has been saved before, in case the run is killed."""
+        with (self.folder / RECORD).open("ab") as record:
+            record.write(row.model_dump_json().encode() + b"\n")
+
+    def save(self) -> None:
+        """Write the gradebook and the feedback."""
+        self.refresh()
+        texts = [
+            (row, feedback.text_of(self.assignment, row))
+            for row in self.rows
+            if row.marks or row.comment or row.feedback
+        ]
+        taken = {row.feedback for row in self.rows}
+        for row, text in texts:
+            if not row.feedback:
+                row.feedback = feedback.free_name(self.folder / FEEDBACK, row.file, taken)
+                taken.add(row.feedback)
+            elif not row.feedback_texts:
+                row.feedback_texts = [feedback.as_written(self.feedback_on(row), row.said)]
+            row.feedback_texts = list(dict.fromkeys([*row.feedback_texts, text]))
+        self._commit()
+        for row, text in texts:
+            feedback.write(self.folder / FEEDBACK / row.feedback, text, row.feedback_texts)
+
+    def _commit(self) -> None:
+        record = self.record
+        record.columns, record.exercises = self._columns(), list(self.assignment.exercises)
+        record.revision += 1
+        for row in self.rows:
+            cells = {column: row.cell(column) for column in record.columns if column != REVISION}
+            if cells != row.cells_at(record.revision):
+                row.history[record.revision] = cells
+        lines = [[self._value(row, column) for column in record.columns] for row in self.rows]
+        text = spreadsheets.write([*record.above, record.columns, *lines], record.delimiter)
+        # Excel needs the byte-order mark to show accents.
+        content = text.encode("ascii" if text.isascii() else "utf-8-sig")
+        record.digest = _digest(content)
+        stored = self.folder / RECORD if (self.folder / RECORD).exists() else None
+        replace_file(self.folder / _NEXT, record.model_dump_json().encode() + b"\n", like=stored)
+        replace_file(self.folder / GRADEBOOK, content)
+        (self.folder / _NEXT).replace(self.folder / RECORD)
+
+    def _columns(self) -> list[str]:
+        """In the instructor's order. An exercise that is no longer set goes, unless typed in."""
+        exercises = self.assignment.exercises
+        columns = [
+            column
+            for column in self.record.columns or [FILE]
+            if column in exercises
+            or column not in self.record.exercises
+            or any(column in row.typed for row in self.rows)
+        ]
+        wanted = [TOTAL, NOTE, *([STUDENT, COMMENT] if self.with_students else []), REVISION]
+        present = {column.lower().removesuffix("s") for column in columns}
+        columns += [column for column in wanted if column not in present]
+        at = columns.index(TOTAL)
+        return [*columns[:at], *(name for name in exercises if name not in columns), *columns[at:]]
+
+    def _value(self, row: Row, column: str) -> str | float:
+        if column == REVISION:
+            return self.record.revision
+        text = row.cell(column)
+        is_points = column in self.assignment.counted or column == TOTAL
+        if is_points and (number := as_number(text)) is not None:
+            return number
+        return as_text(text) if column in (FILE, NOTE) or column not in row.typed else text
+
+    def _absorb_edits(self) -> None:
+        _refuse_newer_workbook(self.folder)
+        record = self.record
+        content = _content(self.folder)
+        if content is None or _digest(content) == record.digest:
+            return
+        sheet = _sheet(content, self.folder)
+        ours = [FILE, TOTAL, NOTE, STUDENT, REVISION, *self.assignment.counted, *record.exercises]
+        spelled = {name.lower(): name for name in ours}
+        columns = [
+            name if name in ours else spelled.get(name.lower().replace(" ", "_"), name)
+            for name in sheet.columns
+        ]
+        emptied = {name: "" for name in record.columns if name not in (*columns, *ours)}
+        counted = [*record.exercises, *retired_from(self.assignment.source)]
+        unseen, rows = [*record.rows, *record.removed], []
+        lines = [emptied | dict(zip(columns, line.values(), strict=True)) for line in sheet.rows]
+        stamps = [int(n) for cells in lines if (n := as_number(cells.pop(REVISION, "")))]
+        revision = min(statistics.mode(stamps or [record.revision]), record.revision)
+        # A row that the copy never had cannot have been deleted from it.
+        newer = {
+            id(row)
+            for row in record.rows
+            if not row.computed or (row.history and not row.cells_at(revision))
+        }
+        for cells in lines:
+            rows.append(row := _pop_row(unseen, from_text(cells[FILE])))
+            row.absorb(cells, revision, counted)
+        present = set(map(id, record.rows)) - newer
+        self.deleted += [row.file for row in unseen if id(row) in present]
+        record.rows = rows + [row for row in unseen if id(row) in newer]
+        record.removed = [row for row in unseen if id(row) not in newer]
+        record.columns, record.delimiter, record.above = columns, sheet.delimiter, sheet.above
+        record.digest = _digest(content)
+
+
+def _nfc(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
+
+
+def _pop_row(rows: list[Row], file: str) -> Row:
+    """Take the row of `file` out of `rows`, or make one."""
+    exact = [at for at, row in enumerate(rows) if _nfc(row.file) == _nfc(file)]
+    if exact:
+        return rows.pop(exact[0])
+    alike = [at for at, row in enumerate(rows) if flattened(row.file) == file]
+    if len(alike) > 1:
+        raise ValueError(
+            f"the gradebook was saved without its letters, and {file!r} could now be any of "
+            f'{len(alike)} files. Put the names back, and save it as "CSV UTF-8"'
+        )
+    return rows.pop(alike[0]) if alike else Row(file=file)

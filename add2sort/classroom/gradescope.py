@@ -1,0 +1,127 @@
+"""What `run_autograder` runs: mark the one submission, and write Gradescope's results.json."""
+
+import json
+import os
+import sys
+import time
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import psutil
+from add2sort.classroom import autograder, sandbox, scheduling, seccomp, submissions
+from add2sort.classroom.assignments import Assignment
+from add2sort.classroom.markers import Limits
+from add2sort.classroom.marks import NOT_MARKED, RETIRED, Result, as_points, explain_retired
+from gpusim.worker.client import Confinement
+from helpers.files import replace_file
+
+# Gradescope ends a run after 10 minutes by default, and then gives 0 for everything.
+SECONDS = 570
+ADVISED_MEMORY = 2_000_000_000
+_SPARE_MEMORY = 200_000_000  # for a burst between two looks
+_MEMORY_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def main(root: Path) -> None:
+    """`root` is /autograder."""
+
+    def write(report: dict[str, Any]) -> None:
+        replace_file(root / "results" / "results.json", json.dumps(report, indent=1).encode())
+
+    assignment = autograder.unpacked(root / "source")
+    found = submissions.collect(root / "submission")
+    faults = {s.file: scheduling.fault_of(assignment, s) for s in found}
+    usable = [submission for submission in found if not faults[submission.file]]
+    usable = [submission for submission in usable if not submission.is_script] or usable
+    if len(usable) != 1:
+        ask = f"Nothing was marked. Hand in exactly one notebook of {assignment.source.stem}."
+        seen = [f"{file}: {fault or 'this is one'}." for file, fault in faults.items()]
+        test = _test(f"The submission: {NOT_MARKED}", "\n".join([ask, *seen]))
+        write({"score": 0, "output": ask, "output_format": "text", "tests": [test]})
+        return
+    confinement, isolation = _confinement(root)
+    result = scheduling.prepare(assignment, usable[0])
+    limits = limits_for(container_memory())
+
+    def save(result: Result) -> None:  # after each exercise, in case the container is ended
+        write(report(assignment, result, isolation))
+
+    save(result)
+    scheduling.mark_all(assignment, [result], confinement, limits, 1, save)
+    for name in result.marks:  # Gradescope shows what is printed to instructors only.
+        if note := result.reported(name).note:
+            print(f"{name}: {note}")
+
+
+def container_memory() -> int:
+    """In bytes. A container that does not say is taken to be as large as we advise."""
+    texts = [Path(file).read_text().strip() for file in _MEMORY_LIMITS if Path(file).exists()]
+    sizes = [int(text) for text in texts if text.isdecimal()]
+    return next((size for size in sizes if size <= psutil.virtual_memory().total), ADVISED_MEMORY)
+
+
+def limits_for(memory: int) -> Limits:
+    """Those of `grade`, and two that are met just before the container's own."""
+    process = psutil.Process()
+    own = process.memory_full_info().uss
+    return Limits(
+        container_memory=memory - own - _SPARE_MEMORY,
+        deadline=time.monotonic() + SECONDS - (time.time() - process.create_time()),
+    )
+
+
+def _confinement(root: Path) -> tuple[Confinement, str]:
+    try:
+        return sandbox.Sandbox.hiding(root), "in a bubblewrap sandbox"
+    except sandbox.NoSandbox:
+        if os.geteuid() != 0:
+            raise
+    root.chmod(0o700)
+    confinement = partial(seccomp.without_network, sandbox.as_nobody)
+    return confinement, "as an unprivileged user, without the network or the autograder's files"
+
+
+def report(assignment: Assignment, result: Result, isolation: str) -> dict[str, Any]:
+    """Students see the top-level output at once, so it quotes nothing that a check has said."""
+    tests, scheme = [], assignment.scheme
+    for number, (name, task) in enumerate(assignment.exercises.items(), start=1):
+        mark = result.reported(name)
+        test = _test(f"{task.title} ({name}): {mark.status}", mark.explanation)
+        test["number"] = str(number)
+        if mark.decided:
+            test |= {"score": scheme.earned(name, mark), "max_score": scheme.worth(name)}
+        if assignment.private:  # Even a bare verdict would let a student try every prediction.
+            test["visibility"] = "after_published"
+        tests.append(test)
+    lines = [f"The answers were run {isolation}."]
+    if assignment.private:
+        lines.append("You will see your marks and feedback when the grades are published.")
+        for name, mark in result.marks.items():  # A mark with no answer came from no check.
+            found = "Your answer was found." if name in result.answers else mark.message
+            lines.append(f"- {name}: {found}")
+    if unmarked := [name for name, mark in result.marks.items() if not mark.decided]:
+        lines.append(
+            f"Not marked here: {', '.join(unmarked)}. That does not mean wrong, but Gradescope "
+            f"counts it as 0 of {as_points(sum(map(scheme.worth, unmarked)))} until your "
+            "instructor marks it by hand. Please tell your instructor."
+        )
+    for name, code in result.retired.items():
+        tests.append(_test(f"{name}: {RETIRED}", explain_retired(code)))
+    if result.retired:
+        lines.append(f"Retired from the lesson, and kept below: {', '.join(result.retired)}.")
+    return {
+        "score": round(sum(test.get("score", 0) for test in tests), 2),
+        "output": "\n".join(lines),
+        "output_format": "text",
+        "stdout_visibility": "hidden",
+        "tests": tests,
+    }
+
+
+def _test(name: str, output: str) -> dict[str, Any]:
+    return {"name": name, "output": output, "output_format": "text"}
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]).resolve())

@@ -1,0 +1,239 @@
+"""`add2sort grade`: mark what was handed in, and write the gradebook, feedback and LMS's files."""
+
+import os
+import shlex
+import shutil
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from add2sort.classroom import (
+    filing,
+    gradebooks,
+    rosters,
+    scheduling,
+    submissions,
+    summary,
+    uploads,
+)
+from add2sort.classroom.final_grades import Standings, standings
+from add2sort.classroom.gradebooks import FEEDBACK, GRADEBOOK, RECORD, Gradebook
+from add2sort.classroom.markers import Limits
+from add2sort.classroom.marks import Result, as_points, one_line
+from add2sort.classroom.rows import NOTE, Row
+from add2sort.classroom.sandbox import Sandbox
+from add2sort.classroom.settings import SETTINGS, Settings
+from add2sort.classroom.submissions import Submission
+from filelock import AcquireReturnProxy, FileLock, Timeout
+from helpers import units
+from helpers.files import replace_file
+
+EARLIER, SUMMARY, IMPORT, UPLOAD = "earlier", "summary.html", "import.csv", "feedback.zip"
+_LOCK = ".lock"
+_WRITTEN = (GRADEBOOK, RECORD, FEEDBACK, SETTINGS, SUMMARY, IMPORT, UPLOAD)
+
+
+def grade(
+    handed_in: Path | None,
+    out: Path,
+    lesson: Sequence[str] | None,
+    roster: Path | None,
+    column: str | None,
+    only: Sequence[str] | None,
+    points: Sequence[str] | None,
+    partial_credit: bool | None,
+    jobs: int | None,
+    time_limit: float,
+    memory_limit: float,
+) -> int:
+    if not (time_limit > 0 and 1 <= memory_limit < 1e6 and (jobs is None or jobs > 0)):
+        raise ValueError("--jobs and --time-limit must be positive, and --memory-limit 1 or more")
+    if column and not roster:
+        raise ValueError("--column names a column of the roster, so give --roster too")
+    limits, out = Limits(time_limit, int(memory_limit * 1e9)), out.resolve()
+    settings = gradebooks.load(Settings, out / SETTINGS) or Settings()
+    if not handed_in and not (settings.lessons or (out / GRADEBOOK).exists()):
+        raise ValueError(f"{out} holds no marks yet. Name the zip, folder or file to mark")
+    settings.scheme = settings.scheme.with_options(only, points, partial_credit)
+    if roster:
+        earlier = settings.roster.column if settings.roster else ""
+        settings.roster = rosters.read(roster, column or earlier or None)
+        settings.roster_file = one_line(str(roster.resolve()))
+    found = _collect(handed_in, out, settings) if handed_in else []
+    settings.choose_lessons(out, lesson or [], found)
+    lessons = settings.assignments()
+    secrets = [out, *(one.source for one in lessons)]
+    sandbox = Sandbox.hiding(handed_in, *secrets) if handed_in else None
+
+    with _locked(out):
+        folders = [out, *(out / one.source.stem for one in lessons[1:])]
+        books = [
+            Gradebook(folder, one, with_students=bool(settings.roster))
+            for folder, one in zip(folders, lessons, strict=True)
+        ]
+        _keep_earlier(out, folders)
+        shares = _share_out(_under_row_names(found, handed_in, books, settings), books, settings)
+        replace_file(out / SETTINGS, settings.model_dump_json(indent=1).encode())
+        try:
+            for book in books:
+                if handed_in and sandbox and shares[book]:
+                    current = _without_replaced(shares[book], handed_in, book)
+                    _mark(book, current, sandbox, limits, jobs or _jobs(limits))
+        except KeyboardInterrupt:
+            print(f"Stopped. What was marked so far is in {out / GRADEBOOK}")
+            raise
+        _report(out, books, settings)
+    return 0
+
+
+def _locked(out: Path) -> AcquireReturnProxy:
+    out.mkdir(parents=True, exist_ok=True)
+    try:
+        return FileLock(out / _LOCK).acquire(blocking=False)
+    except Timeout:
+        raise ValueError(f"another run is writing to {out}") from None
+
+
+def _collect(path: Path, out: Path, settings: Settings) -> list[Submission]:
+    real = path.resolve()
+    ours = [out / name for name in (*_WRITTEN, EARLIER, _LOCK)]
+    if any(map(real.is_relative_to, ours)):
+        raise ValueError(f"{path} is where the marks would go; choose another --out")
+    for name in settings.lessons[1:]:
+        ours += [out / Path(name).stem / written for written in _WRITTEN]
+    ours += [out] if out.parent.is_relative_to(real) else []
+    if not (found := submissions.collect(path, [*ours, Path(settings.roster_file)])):
+        raise ValueError(f"there are no files in {path}")
+    return found
+
+
+def _under_row_names(
+    found: list[Submission], path: Path | None, books: list[Gradebook], settings: Settings
+) -> list[Submission]:
+    if not path:
+        return []
+    known = {row.file for book in books for row in book.rows}
+    root = Path(settings.root) if settings.root else None
+    if not known and path.is_dir():
+        settings.root = one_line(str(path.resolve()))
+    return filing.with_known_names(found, path, root, known)
+
+
+def _share_out(
+    found: list[Submission], books: list[Gradebook], settings: Settings
+) -> dict[Gradebook, list[Submission]]:
+    """Each file goes to its lesson's gradebook. The first also lists those that do not count."""
+    shares: dict[Gradebook, list[Submission]] = {book: [] for book in books}
+    lessons, first = [book.assignment for book in books], books[0]
+    unread = {row.file for row in first.rows if row.fault}
+    for submission in found:
+        home = filing.home_of(submission, lessons)
+        book = next((book for book in books if book.assignment is home), first)
+        shares[book].append(submission)
+        stray = book.assignment.name not in settings.counted or submission.file in unread
+        if book is not first and stray:
+            shares[first].append(submission)
+    return shares
+
+
+def _without_replaced(found: list[Submission], path: Path, book: Gradebook) -> list[Submission]:
+    """The LMS still has the first version of a file that was then sent in some other way."""
+    rows = [book.row_for(one.file) for one in found]
+    for row, one in zip(rows, found, strict=True):
+        row.passed_over = one.digest in row.replaced and filing.is_from_download(one.file, path)
+    return [one for row, one in zip(rows, found, strict=True) if not row.passed_over]
+
+
+def _mark(
+    book: Gradebook, found: list[Submission], sandbox: Sandbox, limits: Limits, jobs: int
+) -> None:
+    assignment = book.assignment
+    print(f"{assignment.source.stem}: {units.plural(len(found), 'file')}", flush=True)
+    results = [scheduling.prepare(assignment, submission) for submission in found]
+    places = {one.file: (book.row_for(one.file), one) for one in found}
+
+    def take(result: Result) -> Row:
+        row, submission = places[result.file]
+        row.take(result, submission, assignment.counted)
+        return row
+
+    for result in results:
+        take(result)
+    book.save()
+    try:
+        scheduling.mark_all(assignment, results, sandbox, limits, jobs, lambda r: book.log(take(r)))
+    finally:
+        book.save()
+
+
+def _jobs(limits: Limits) -> int:
+    """One a core, as far as memory allows each to reach its limit."""
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return max(1, min(len(os.sched_getaffinity(0)), memory // limits.memory))
+
+
+def _keep_earlier(out: Path, folders: list[Path]) -> None:
+    if found := [
+        folder / name for folder in folders for name in _WRITTEN if (folder / name).exists()
+    ]:
+        (out / EARLIER).mkdir(exist_ok=True)
+        written = time.strftime("%Y-%m-%d_%H-%M-%S_", time.localtime(found[0].stat().st_mtime))
+        kept = Path(tempfile.mkdtemp(prefix=written, dir=out / EARLIER))
+        for path in found:
+            (copy := kept / path.relative_to(out)).parent.mkdir(exist_ok=True)
+            (shutil.copytree if path.is_dir() else shutil.copy2)(path, copy)
+        print(f"A copy of the earlier results is in {kept}")
+
+
+def _report(out: Path, books: list[Gradebook], settings: Settings) -> None:
+    counted = [book for book in books if book.assignment.name in settings.counted]
+    for book in books:
+        book.refresh()
+    decided = len(counted) == len(books)
+    found = standings(settings.roster, counted) if settings.roster and decided else None
+    for book in books:
+        book.save()
+        noted = sum(bool(row.cell(NOTE)) for row in book.rows)
+        rows = units.plural(len(book.rows), "row")
+        print(f"Wrote {book.folder / GRADEBOOK}: {rows}, {noted} with a note")
+        for row in book.rows:
+            if names := row.overridden(book.assignment):
+                print(f"  set by hand in {one_line(row.file)}: {', '.join(names)}")
+        if book.deleted:
+            print(f"Left out, as you deleted their rows: {one_line(', '.join(book.deleted))}")
+    replace_file(out / SUMMARY, summary.page(counted, found))
+    print(f"The feedback is in {out / FEEDBACK}, and the class's summary in {out / SUMMARY}")
+    if found:
+        _hand_back(out, found, counted)
+    elif settings.roster:
+        for name in (IMPORT, UPLOAD):
+            (out / name).unlink(missing_ok=True)
+        raise _which_lessons(out, books)
+
+
+def _which_lessons(out: Path, books: list[Gradebook]) -> ValueError:
+    counts = (
+        f"{book.assignment.source.stem} has {sum(row.attempted for row in book.rows)}"
+        for book in books
+    )
+    command = ["add2sort", "grade", "--out", str(out)]
+    command += [word for book in books for word in ("--lesson", book.assignment.name)]
+    return ValueError(
+        f"the marks are saved, but which lessons count for the grade? Of the hand-ins, "
+        f"{', '.join(counts)}. Run this, without any lesson that you did not set:\n"
+        f"  {shlex.join(command)}"
+    )
+
+
+def _hand_back(out: Path, found: Standings, counted: list[Gradebook]) -> None:
+    replace_file(out / IMPORT, uploads.grades(found))
+    replace_file(out / UPLOAD, uploads.feedback(found))
+    for heading, lines in found.lists().items():
+        print(f"\n{heading} ({len(lines)}):", *(f"  {one_line(line)}" for line in lines), sep="\n")
+    lessons = " + ".join(book.assignment.source.stem for book in counted)
+    print(
+        f"\n{len(found.graded)} of {len(found.students)} students have a grade. Full marks in "
+        f"{lessons} are {as_points(found.possible)}, which is {as_points(found.maximum)} in "
+        f"{found.roster.lms}.\nImport {out / IMPORT}, and then upload {out / UPLOAD}"
+    )

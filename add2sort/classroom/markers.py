@@ -1,0 +1,150 @@
+"""The command's side of a marker: hand it answers, and hold it and its workers to the limits."""
+
+import math
+import os
+import subprocess
+import sys
+import threading
+import time
+from dataclasses import astuple, dataclass
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from add2sort.classroom.marks import Mark, not_marked
+from gpusim.worker import processes
+from gpusim.worker.client import Confinement
+from helpers import device, paths, units
+from helpers.notebook.answer_source import Written
+
+_START_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class Limits:
+    seconds: float = 180  # for one whole check, on a `processes.Stopwatch`
+    memory: int = 4_000_000_000  # bytes, for a marker and its workers together
+    threads: int = 128  # likewise, and a process has at least one
+    # What a small container allows. These are not the student's fault, so they give no mark.
+    deadline: float = math.inf  # for the whole run, on the clock of `time.monotonic`
+    container_memory: float = math.inf
+
+
+class Interrupted(Exception):
+    """The run was cancelled, so there is no verdict."""
+
+
+class _NoRoom(Exception):
+    """Says which limit of the container was met."""
+
+
+class _OverLimit(Exception):
+    """Says which of the `Limits` the marker and its workers went over."""
+
+
+class _Died(Exception):
+    """The marker runs no handed-in code, so its death is no fault of an answer."""
+
+
+class Marker:
+    """Marks one student at a time. Unless `gpu`, it is in no-GPU mode on every machine."""
+
+    def __init__(
+        self,
+        source: Path,
+        confinement: Confinement,
+        limits: Limits,
+        cancelled: threading.Event,
+        gpu: bool = False,
+    ) -> None:
+        self.source, self.confinement, self.limits = source, confinement, limits
+        self.cancelled, self.gpu = cancelled, gpu
+        self._running: tuple[subprocess.Popen, Connection] | None = None
+
+    def mark(self, name: str, answer: Written) -> Mark:
+        try:
+            return self._mark(name, answer)
+        except _NoRoom as reason:
+            return not_marked(str(reason))
+
+    def _mark(self, name: str, answer: Written) -> Mark:
+        for _ in range(2):  # The student's previous answer may have left the worker unusable.
+            try:
+                if not (fault := self._ask(("warm up", name), _START_SECONDS)):
+                    break
+            except (_OverLimit, _Died) as reason:
+                fault = f"it {reason}"
+            self.stop()
+        else:
+            return not_marked(f"the sandbox did not start: {fault.strip().splitlines()[-1]}")
+        try:
+            return self._ask(("mark", name, astuple(answer)), self.limits.seconds)
+        except _OverLimit as reason:
+            return Mark("wrong", f"Your code had to be stopped: it {reason}.", note=str(reason))
+        except _Died:
+            return not_marked("the process that ran the check crashed")
+
+    def forget(self) -> None:
+        """End the workers, and with them all that this student's code has left behind."""
+        try:
+            if self._running:
+                self._ask(("forget",), _START_SECONDS)
+        except (_OverLimit, _Died, _NoRoom):
+            pass
+
+    def stop(self) -> None:
+        if self._running:
+            (process, connection), self._running = self._running, None
+            processes.kill(process.pid)
+            process.wait()
+            connection.close()
+
+    def _start(self) -> tuple[subprocess.Popen, Connection]:
+        path = os.pathsep.join(filter(None, [str(paths.PACKAGE.parent), os.getenv("PYTHONPATH")]))
+        settings = {"PYTHONPATH": path, "ADD2SORT_MODE": "auto" if self.gpu else "no-gpu"}
+        settings["PYTHONHASHSEED"] = "0"  # so that a check's sets have one order in every run
+        # Or else a thread for each core of a large machine would count against the student.
+        settings |= dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
+        ours, theirs = Pipe()
+        with theirs:
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-m", f"{__package__}.marker_process", str(theirs.fileno())],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                env=device.USER_ENVIRONMENT | settings,
+                start_new_session=True,  # out of the reach of the terminal's Ctrl-C
+            )
+        ours.send((self.source, self.confinement))
+        return process, ours
+
+    def _ask(self, request: tuple[Any, ...], seconds: float) -> Any:
+        process, connection = self._running = self._running or self._start()
+        stopwatch = processes.Stopwatch(process.pid)
+        try:
+            try:
+                connection.send(request)
+                while not connection.poll(processes.INTERVAL):
+                    self._hold_to_limits(process.pid, seconds - stopwatch.read())
+                return connection.recv()
+            except (EOFError, OSError):
+                raise _Died("crashed") from None
+        except BaseException:
+            self.stop()
+            raise
+
+    def _hold_to_limits(self, pid: int, seconds_left: float) -> None:
+        if self.cancelled.is_set():
+            raise Interrupted
+        if time.monotonic() > self.limits.deadline:
+            raise _NoRoom("the time for the whole submission was used up")
+        memory, threads = processes.usage(pid)
+        if threads > self.limits.threads:
+            raise _OverLimit(f"started more than {self.limits.threads} processes and threads")
+        if memory > self.limits.memory:
+            raise _OverLimit(f"used more than {units.size(self.limits.memory)} of memory")
+        if memory > self.limits.container_memory:
+            raise _NoRoom("it needs more memory than there is here")
+        if seconds_left < 0:
+            raise _OverLimit("ran out of time")

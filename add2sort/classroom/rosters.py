@@ -1,0 +1,148 @@
+"""Read the list of students that Canvas or Moodle exports."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from add2sort.classroom import spreadsheets
+from add2sort.classroom.labels import CANVAS, MOODLE
+from add2sort.classroom.marks import as_number, one_line
+
+ANONYMOUS = "Participant"  # all that Moodle shows of a name under anonymous marking, in English
+Cells = dict[str, str]  # by the column's heading, in lower case
+
+
+@dataclass(frozen=True)
+class Student:
+    id: str  # Canvas's user, Moodle's participant, or else the email address
+    name: str
+    logins: tuple[str, ...] = ()
+    kept: tuple[str, ...] = ()  # cells that the LMS wants back in the import
+    excused: bool = False
+    group: str = ""  # in Moodle's worksheet, if the assignment is for groups
+    status: str = ""  # there too, such as "Submitted for grading - 2 hours late"
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.id})"
+
+
+@dataclass(frozen=True)
+class Roster:
+    lms: str
+    students: tuple[Student, ...]
+    column: str = ""  # the assignment's, in Canvas
+    maximum: float | None = None  # the assignment's points in the LMS
+    by_name: bool = False  # it lacks the numbers that the download has
+
+
+def read(path: Path, column: str | None) -> Roster:
+    if not path.is_file():
+        raise ValueError(f"there is no file {path}")
+    sheet = spreadsheets.read(path.read_bytes(), lambda cells: bool(_kind(cells)))
+    if not sheet:
+        raise ValueError(
+            f"{path} is not a CSV file with the English headings of Canvas's gradebook, or of "
+            "Moodle's grading worksheet or gradebook. See docs/lms.md"
+        )
+    rows = [{name.lower(): one_line(cell) for name, cell in row.items()} for row in sheet.rows]
+    kind = _kind({name.lower() for name in sheet.columns})
+    try:
+        if kind == "gradebook of Canvas":
+            roster = _canvas(rows, _assignment_among(sheet.columns, column))
+        else:
+            roster = _worksheet(rows) if kind == "worksheet" else _moodle_list(rows)
+        if not roster.students:
+            raise ValueError("it lists no students")
+        seen: dict[str, Student] = {}
+        for student in roster.students:
+            if seen.setdefault(student.id, student) is not student:
+                raise ValueError(f"{seen[student.id]} and {student} have the same ID")
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+    return roster
+
+
+def _kind(headings: set[str]) -> str:
+    if "id" in headings and headings & {"student", "lastname"}:
+        return "gradebook of Canvas"
+    if {"identifier", "grade", "last modified (grade)"} <= headings:
+        return "worksheet"
+    named = {"first name", "email address"} <= headings and headings & {"last name", "surname"}
+    return "list" if named else ""
+
+
+def _assignment_among(columns: list[str], wanted: str | None) -> str:
+    """Canvas heads an assignment's column with its title and its number: "Homework 1 (4321)"."""
+    titles = {c: found.groups() for c in columns if (found := re.fullmatch(r"(.*) \((\d+)\)", c))}
+    fitting = [
+        column
+        for column, (title, number) in titles.items()
+        if wanted is None or wanted.lower() in (column.lower(), title.lower(), number)
+    ]
+    if len(fitting) != 1:
+        listed = ", ".join(map(repr, titles)) or "none, so publish it and export again"
+        raise ValueError(f"choose one assignment with --column. The gradebook has {listed}")
+    return fitting[0]
+
+
+def _canvas(rows: list[Cells], column: str) -> Roster:
+    students, maximum = [], None
+    for row in rows:
+        name = row.get("student") or f"{row.get('lastname', '')}, {row.get('firstname', '')}"
+        kept = tuple(row.get(key, "") for key in ("sis user id", "sis login id", "section"))
+        if name.lower().startswith("points possible"):
+            maximum = _maximum(row[column.lower()] or "0")
+        elif row["id"] and name != "Student, Test":  # Canvas adds that one for its student view.
+            excused = row[column.lower()].upper() == "EX"
+            students.append(Student(_id(row["id"], name), name, kept[:2], kept, excused))
+    return Roster(CANVAS, tuple(students), column, maximum)
+
+
+def _worksheet(rows: list[Cells]) -> Roster:
+    rows = [row for row in rows if row["identifier"]]
+    if rows and "scale" in rows[0]:
+        raise ValueError("the assignment is graded on a scale. Set its grade type to Point")
+    students = tuple(
+        Student(
+            _id(re.sub(r"^\D*", "", row["identifier"]), row["identifier"]),
+            row.get("full name") or ANONYMOUS,
+            _logins(row),
+            (row["identifier"], row["last modified (grade)"]),
+            group=row.get("group", ""),
+            status=row.get("status", ""),
+        )
+        for row in rows
+    )
+    maximum = _maximum(next(filter(None, (row.get("maximum grade") for row in rows)), "0"))
+    return Roster(MOODLE, students, maximum=maximum)
+
+
+def _moodle_list(rows: list[Cells]) -> Roster:
+    students = tuple(
+        Student(
+            email, f"{row['first name']} {row.get('last name', row.get('surname'))}", _logins(row)
+        )
+        for row in rows
+        if (email := row["email address"])
+    )
+    return Roster(MOODLE, students, by_name=True)
+
+
+def _logins(row: Cells) -> tuple[str, ...]:
+    email = row.get("email address", "")
+    return email, email.partition("@")[0], row.get("username", ""), row.get("id number", "")
+
+
+def _id(text: str, whose: str) -> str:
+    if not text.isdecimal():
+        raise ValueError(
+            f"the ID of {whose!r} is {text!r}, which is not a whole number. A spreadsheet may have "
+            "changed it: use the file as it was exported"
+        )
+    return text
+
+
+def _maximum(text: str) -> float | None:
+    if (points := as_number(text)) is None:
+        raise ValueError(f"the assignment's points are {text!r}, which is not a number")
+    return points or None

@@ -1,0 +1,195 @@
+"""One row of the gradebook: the checks' marks, and what the instructor typed over them."""
+
+from collections.abc import Collection, Mapping
+
+from add2sort.classroom import marks
+from add2sort.classroom.assignments import Assignment
+from add2sort.classroom.marks import NOT_MARKED, UNREACHED, Mark, Result, as_number, as_points
+from add2sort.classroom.spreadsheets import flattened, from_text
+from add2sort.classroom.submissions import Submission
+from pydantic import BaseModel
+
+FILE, TOTAL, NOTE, STUDENT, COMMENT = "file", "total", "note", "student", "comment"
+PASSED_OVER = "the download has a version that was replaced. To go back to it, mark it by itself"
+_NEVER_TRIED = marks.not_marked("not assigned when this file was marked")
+
+
+class Row(BaseModel):
+    file: str
+    marks: dict[str, Mark] = {}
+    fault: str = ""  # why the file is no answer to the lesson
+    excused: list[str] = []  # not marked, and the total does not wait for them
+    retired: dict[str, str] = {}
+    digest: str = ""  # of the code that was marked
+    modified: float = 0  # the file's date when this code was first seen
+    replaced: list[str] = []  # the digests of the file's earlier versions
+    passed_over: bool = False  # the last download held one of those, and it was not marked
+    outdated: bool = False  # the file has changed, and its marking has not finished
+
+    typed: dict[str, str] = {}  # by column
+    typed_on: str = ""  # the digest at the time when points were last typed
+    named_on: str = ""  # and when the student was
+    computed: dict[str, str] = {}  # by column: what was last written, or would have been
+    history: dict[int, dict[str, str]] = {}  # the cells, at each revision that changed them
+    said: list[str] = []  # each note ever written. Others are the instructor's
+    feedback: str = ""  # its path within the folder of feedback
+    feedback_texts: list[str] = []  # each that was ever written there
+
+    student: str = ""  # these three come from the roster
+    remark: str = ""
+    left_out: bool = False  # of the grades, by the instructor or for a later file
+
+    def take(self, result: Result, submission: Submission, counted: Collection[str]) -> None:
+        """Take the marks of a run so far. An earlier mark stays until another replaces it."""
+        fresh = {name: result.reported(name) for name in result.marks}
+        waiting = {n for n, m in fresh.items() if m == UNREACHED}
+        earlier = {name: mark for name, mark in self.marks.items() if mark.decided}
+        changed = self.digest not in ("", submission.digest)
+        self.outdated = bool(changed and earlier and waiting)
+        if self.outdated:
+            return
+        if not self.marks:  # Until now, the row was all typed.
+            typed, self.typed, self.computed = self.typed, {}, {}
+            self._absorb(typed, {}, counted, verbatim=False)
+        if changed or result.fault:
+            self.marks, earlier = {}, {}
+        for name, mark in fresh.items():
+            if name not in earlier or (mark.decided and name not in waiting):
+                self.marks[name] = mark
+        self.excused = [n for n in fresh if n not in result.answers or n in result.only_compiled]
+        self.retired = {name: marks.printable(code) for name, code in result.retired.items()}
+        if changed:
+            self.replaced = [d for d in (*self.replaced, self.digest) if d != submission.digest]
+        if self.digest != submission.digest:  # Each download gives its files a new date.
+            self.modified = submission.modified
+        self.fault, self.digest = marks.one_line(result.fault), submission.digest
+        self.typed_on, self.named_on = self.typed_on or self.digest, self.named_on or self.digest
+
+    def cells_at(self, revision: int) -> dict[str, str]:
+        """The row in that revision of the gradebook. Empty if it had no such row."""
+        return self.history.get(max((n for n in self.history if n <= revision), default=-1), {})
+
+    def absorb(self, cells: dict[str, str], revision: int, counted: Collection[str]) -> None:
+        """Take each cell that was changed in a copy of that revision as the instructor's own."""
+        before = self.cells_at(revision)
+        self._absorb(cells, before, counted, verbatim=not self.marks)
+        # The copy may stay open, and be saved again. Later revisions do not change with it.
+        self.history.setdefault(revision + 1, before)
+        self.history[revision] = cells
+
+    def _absorb(
+        self,
+        cells: Mapping[str, str],
+        before: Mapping[str, str],
+        counted: Collection[str],
+        verbatim: bool,
+    ) -> None:
+        for column, text in cells.items():
+            is_points = column in counted or column == TOTAL
+            unedited = [self.cell(column), before.get(column, self.cell(column))]
+            if column == FILE or any(_same(text, old, is_points) for old in unedited):
+                continue
+            if column == NOTE:
+                text = "; ".join(p for p in from_text(text).split("; ") if p not in self.said)
+            elif column == STUDENT:
+                self.named_on = self.digest
+            elif is_points and not verbatim:
+                self.typed_on = self.digest
+                as_computed = _same(text, self.computed.get(column, ""), True)
+                follows = column == TOTAL and self._is_sum(
+                    text, [cells.get(n, "") for n in counted]
+                )
+                text = "" if as_computed or follows or text.lower() == NOT_MARKED else text
+            self.typed.pop(column, None)
+            if text:
+                self.typed[column] = text
+
+    def _is_sum(self, total: str, cells: list[str]) -> bool:
+        """Whether a typed total is the one that the row would get anyway."""
+        points = [as_number(cell) for cell in cells if cell]
+        if not points or (None in points and self.marks and not self.computed.get(TOTAL)):
+            return False
+        return _same(total, as_points(sum(filter(None, points))), True)
+
+    def compute(self, assignment: Assignment) -> None:
+        """Work out the cells that are not typed."""
+        before, self.computed = self.computed, {STUDENT: self.student}
+        for name in assignment.exercises if self.marks else ():
+            earned = assignment.scheme.earned(name, self.mark(name))
+            self.computed[name] = NOT_MARKED if earned is None else as_points(earned)
+            # A number that was there before the first marking, and agrees with it, is no override.
+            inherited = as_number(before.get(name, "")) is None
+            if inherited and _same(self.typed.get(name, ""), self.computed[name], True):
+                del self.typed[name]
+        points = {name: as_number(self.cell(name)) for name in assignment.counted}
+        numbers = [number for number in points.values() if number is not None]
+        waits = any(
+            points[name] is None and (name in self.typed or name not in self.excused)
+            for name in assignment.exercises
+        )
+        self.computed[TOTAL] = as_points(sum(numbers)) if numbers and not waits else ""
+        self.computed[NOTE] = "; ".join(self._notes(assignment)) if self.marks else ""
+        self.remember(self.computed[NOTE].split("; "))
+
+    def _notes(self, assignment: Assignment) -> list[str]:
+        concerned: dict[str, list[str]] = {}
+        for name in assignment.exercises:
+            if note := self.mark(name).note:
+                concerned.setdefault(note, []).append(name)
+        notes = [
+            note if len(names) == len(assignment.exercises) else f"{', '.join(names)}: {note}"
+            for note, names in concerned.items()
+        ]
+        if self.retired:
+            notes.append(f"{', '.join(self.retired)}: {marks.RETIRED}")
+        for name in self.overridden(assignment):
+            notes.append(f"{name}: set by hand, in place of {self.computed[name] or 'nothing'}")
+        if self.changed_under_override(assignment):
+            notes.append("the file has changed since you set points by hand")
+        if self.outdated:
+            notes.append("these marks are for an earlier version of the file")
+        if self.passed_over:
+            notes.append(PASSED_OVER)
+        return [*notes, self.remark] if self.remark else notes
+
+    def remember(self, lines: list[str]) -> None:
+        self.said = list(dict.fromkeys([*self.said, *lines]))
+
+    def mark(self, name: str) -> Mark:
+        return self.marks.get(name, _NEVER_TRIED)
+
+    def cell(self, column: str) -> str:
+        """What the gradebook shows."""
+        typed, computed = self.typed.get(column, ""), self.computed.get(column, "")
+        if column == NOTE:
+            notes = [note for note in computed.split("; ") if note not in typed]
+            return "; ".join(filter(None, [*notes, typed]))
+        return self.file if column == FILE else typed or computed
+
+    def overridden(self, assignment: Assignment) -> list[str]:
+        return [name for name in (*assignment.exercises, TOTAL) if name in self.typed]
+
+    def changed_under_override(self, assignment: Assignment) -> bool:
+        return bool(self.overridden(assignment)) and self.typed_on not in ("", self.digest)
+
+    @property
+    def attempted(self) -> bool:
+        return not self.fault and any(m.status != "not attempted" for m in self.marks.values())
+
+    @property
+    def counts(self) -> bool:
+        """Whether the grade of the row's student includes it, if they have a grade."""
+        return bool(self.cell(TOTAL)) and not self.left_out
+
+    @property
+    def comment(self) -> str:
+        """What the instructor wrote for the student to read."""
+        columns = (COMMENT, f"{COMMENT}s")
+        return "\n".join(text for column, text in self.typed.items() if column.lower() in columns)
+
+
+def _same(found: str, written: str, is_points: bool) -> bool:
+    """Whether a spreadsheet may have saved `written` as `found`."""
+    if is_points and (number := as_number(found)) is not None:
+        return number == as_number(written)
+    return from_text(found) in (from_text(written), flattened(from_text(written)))

@@ -1,0 +1,189 @@
+"""Mark many notebooks: which answers have to run, and which may run side by side."""
+
+import contextlib
+import queue
+import re
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+from add2sort.classroom import assignments, budget
+from add2sort.classroom.assignments import Assignment
+from add2sort.classroom.markers import Interrupted, Limits, Marker
+from add2sort.classroom.marks import UNREACHED, Mark, Result, not_marked
+from add2sort.classroom.submissions import Submission
+from add2sort.retirements import edition_of
+from gpusim.worker.client import Confinement
+from helpers import device
+from helpers.course.answers import definition_of, find_answer
+from helpers.notebook.answer_source import Written
+from helpers.notebook.dependencies import TooTangled
+from tqdm import tqdm
+
+_NEEDS_GPU = not_marked("marking it needs a GPU")
+
+
+def fault_of(assignment: Assignment, submission: Submission) -> str:
+    """Why this cannot be marked as an answer to the assignment, or nothing."""
+    if submission.fault:
+        return submission.fault
+    likeness = assignments.likeness(assignment.source, submission.names)
+    other = assignments.lesson_of(submission.names)
+    if other and assignments.likeness(other, submission.names) > 0.5 > likeness:
+        return f"it is a notebook of {other.stem}, not of {assignment.source.stem}"
+    if not likeness and not any(_broken(submission, name) for name in assignment.exercises):
+        return f"it defines none of the answers to {assignment.source.stem}"
+    return ""
+
+
+def prepare(assignment: Assignment, submission: Submission) -> Result:
+    """The marks that take no running, and the answers that do."""
+    try:
+        with budget.limited():
+            return _prepare(assignment, submission)
+    except budget.OverBudget as error:
+        return _prepare(assignment, replace(submission, fault=str(error)))
+
+
+def _prepare(assignment: Assignment, submission: Submission) -> Result:
+    fault = fault_of(assignment, submission)
+    result = Result(submission.file, {}, fault)
+    edition = None if fault else edition_of(assignment.source, submission.names)
+    for name, task in assignment.exercises.items():
+        lacks_gpu = task.needs_gpu and not device.HAS_GPU
+        if fault:
+            result.marks[name] = not_marked(fault)
+        elif edition and name not in edition.kept and not _code_of(submission, name):
+            result.marks[name] = not_marked(f"not in version {edition.version} of the lesson")
+        elif lacks_gpu and not task.without_gpu:
+            result.marks[name] = _NEEDS_GPU
+        elif isinstance(answer := _answer_or_mark(assignment, submission, name), Written):
+            result.marks[name], result.answers[name] = UNREACHED, answer
+            if lacks_gpu:
+                result.only_compiled.add(name)
+        else:
+            result.marks[name] = answer
+        if not fault:
+            result.doubts[name] = list(_doubts(assignment, submission, name, result))
+    for name in edition.retired if edition else ():
+        if code := _code_of(submission, name):
+            result.retired[name] = code
+    return result
+
+
+def has_work(assignment: Assignment, submission: Submission) -> bool:
+    answers = (_answer_or_mark(assignment, submission, name) for name in assignment.exercises)
+    with contextlib.suppress(budget.OverBudget), budget.limited():
+        return any(isinstance(one, Written) or one.status != "not attempted" for one in answers)
+    return True
+
+
+def _doubts(
+    assignment: Assignment, submission: Submission, name: str, result: Result
+) -> Iterator[str]:
+    """Why a zero for this exercise may not be what the student has earned."""
+    if answer := result.answers.get(name):
+        with contextlib.suppress(TooTangled):
+            last = find_answer(submission.statements, assignment.source, name, at_the_end=True)
+            if last and last.source != answer.source:
+                yield "a later, different answer is below the check"
+        if _broken(submission, name):
+            yield "another answer to it has a syntax error"
+    elif name not in submission.names and not _broken(submission, name):
+        yield "no cell defines it"
+    if name in submission.shown_passed:
+        yield "the notebook shows it as passed"
+    if submission.edition not in ("", assignment.edition):
+        yield "the notebook is of another edition"
+
+
+def _code_of(submission: Submission, name: str) -> str:
+    """The code that defines `name`, even in a cell with a syntax error, or nothing."""
+    if name not in submission.names:
+        return next((cell for cell, _ in _broken(submission, name)), "")
+    try:
+        return definition_of(name, submission.statements).source
+    except TooTangled:
+        return "\n".join(s.text for s in submission.statements if name in s.assigns)
+
+
+def _broken(submission: Submission, name: str) -> list[tuple[str, str]]:
+    """The cells that would define `name` but for a syntax error, each with its error."""
+    defines = re.compile(rf"^[ \t]*(def +{name}\b|class +{name}\b|{name} *=)", re.MULTILINE)
+    return [(cell, fault) for cell, fault in submission.broken_cells if defines.search(cell)]
+
+
+def _answer_or_mark(assignment: Assignment, submission: Submission, name: str) -> Written | Mark:
+    try:
+        if answer := find_answer(submission.statements, assignment.source, name):
+            return answer
+    except TooTangled as error:
+        return not_marked(str(error))
+    for _, fault in _broken(submission, name):
+        note = "the answer's cell has a syntax error"
+        return Mark("wrong", f"{note.capitalize()}.", fault, note)
+    if name in submission.names:
+        return Mark("not attempted", "The answer is as it was handed out.")
+    return Mark("not attempted", f"No cell defines `{name}`.")
+
+
+def _after_compiling(mark: Mark) -> Mark:
+    """The mark for an answer that could only be compiled. A limit that nvcc met costs nothing."""
+    if not mark.decided:
+        return replace(mark, note=_NEEDS_GPU.note)
+    return _NEEDS_GPU if mark.note else mark
+
+
+def mark_all(
+    assignment: Assignment,
+    results: Sequence[Result],
+    confinement: Confinement,
+    limits: Limits,
+    jobs: int,
+    save: Callable[[Result], None],
+) -> None:
+    """Fill in the marks, and `save` a result whenever it changes."""
+    cancelled, saving = threading.Event(), threading.Lock()
+    on_gpu = {name for name, task in assignment.exercises.items() if task.worker_kind == "gpu"}
+
+    def one_round(title: str, jobs: int, gpu: bool) -> None:
+        waiting: queue.SimpleQueue[tuple[Result, list[str]] | None] = queue.SimpleQueue()
+        for result in results:
+            if names := [name for name in result.answers if (name in on_gpu) == gpu]:
+                waiting.put((result, names))
+        if not (jobs := min(jobs, total := waiting.qsize())):
+            return
+        for _ in range(jobs):
+            waiting.put(None)
+
+        def work() -> None:
+            marker = Marker(assignment.source, confinement, limits, cancelled, gpu)
+            try:
+                for result, names in iter(waiting.get, None):
+                    for name in names:
+                        mark = marker.mark(name, result.answers[name])
+                        if name in result.only_compiled:
+                            mark = _after_compiling(mark)
+                        with saving:
+                            result.marks[name] = mark
+                            save(result)
+                    marker.forget()
+                    progress.update()
+            except Interrupted:
+                pass
+            finally:
+                marker.stop()
+
+        with tqdm(desc=title, total=total, unit="notebook") as progress:  # noqa: SIM117
+            with ThreadPoolExecutor(jobs) as threads:
+                try:
+                    for job in [threads.submit(work) for _ in range(jobs)]:
+                        job.result()
+                except BaseException:
+                    cancelled.set()
+                    raise
+
+    one_round("Marking", jobs, gpu=False)
+    # One at a time, so that nobody's code can take the card's memory from another's.
+    one_round("Marking on the GPU", 1, gpu=True)

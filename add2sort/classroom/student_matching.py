@@ -1,0 +1,155 @@
+"""Say which student each row of a gradebook belongs to, and how its feedback can reach them.
+
+A row that could be from either of two students is given to neither.
+"""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from pathlib import PurePosixPath
+
+from add2sort.classroom.archives import is_archive
+from add2sort.classroom.labels import CANVAS, MOODLE, Label, label_of
+from add2sort.classroom.rosters import ANONYMOUS, Roster, Student
+from add2sort.classroom.rows import NOTE, STUDENT, Row
+
+NOBODY = "nobody"  # typed in the student column, to leave a file out
+
+
+class Unmatched(Exception):
+    """Says why."""
+
+
+class Matcher:
+    def __init__(self, roster: Roster, files: Iterable[str]) -> None:
+        self.roster = roster
+        self.by_id = {student.id: student for student in roster.students}
+        self.groups: dict[str, list[Student]] = {}
+        for student in roster.students:
+            if student.group:
+                self.groups.setdefault(_letters(student.group), []).append(student)
+        labels = [label for label in map(label_of, files) if label and label.lms == roster.lms]
+        self.numbers: dict[str, set[str]] = {}  # in the download, by the name beside them
+        for label in labels:
+            self.numbers.setdefault(_words(label.name), set()).add(label.id)
+        # Newer versions of Moodle number the folders of a group assignment by group.
+        self.by_group = (
+            roster.lms == MOODLE
+            and bool(labels or self.groups)
+            and not any(map(self._fits, labels))
+        )
+
+    def student_of(self, row: Row) -> Student | None:
+        """None for a row that the instructor has left out. Raises Unmatched."""
+        typed = row.typed.get(STUDENT, "")
+        if typed.lower() == NOBODY:
+            return None
+        try:
+            named = self._named_in(row.file)
+        except Unmatched:
+            if typed and row.named_on != row.digest and not label_of(row.file):
+                # Two students can send files of one name.
+                note = [row.typed.get(NOTE, ""), f"an earlier file of this name was from {typed}"]
+                row.typed[NOTE] = "; ".join(filter(None, note))
+                del row.typed[STUDENT]
+            elif typed:
+                return _only(self._called(typed), typed)
+            raise
+        if (called := self._called(typed)) and named not in called:
+            raise Unmatched(f"the file is from {named}, but its row names {typed}")
+        return named
+
+    def feedback_name(self, student: Student, row: Row, rows: Sequence[Row]) -> str:
+        """What the LMS needs the feedback on `row` to be called. Empty if no name would do.
+
+        `rows` are all that the student has.
+        """
+        named = (label_of(one.file) for one in ([row] if self.by_group else rows))
+        labels = [label for label in named if label and label.lms == self.roster.lms and label.id]
+        if self.roster.lms == CANVAS:  # which attaches it to a file that the student uploaded
+            own = [label for label in labels if label.id == student.id and label.upload]
+            return max(own, key=lambda label: label.upload).path.split("/")[0] if own else ""
+        if self.by_group or self.roster.by_name:
+            folders = {label.id: label.name for label in labels}
+        else:
+            folders = {student.id: student.name}
+        if len(folders) != 1:
+            return ""
+        number, name = folders.popitem()
+        name = re.sub(r"[\W_]+", " ", name).strip()
+        return f"{name}_{number}_assignsubmission_file_/feedback.txt"
+
+    def _called(self, typed: str) -> list[Student]:
+        return [
+            student
+            for student in (self.roster.students if typed else ())
+            if _among(typed, [str(student), student.id, student.name, *student.logins])
+        ]
+
+    def _named_in(self, file: str) -> Student:
+        if label := label_of(file):
+            return self._labelled(label)
+        top = file.split("/")[0]
+        login = top if "/" in file and not is_archive(top) else PurePosixPath(top).stem
+        return _only([s for s in self.roster.students if login and _among(login, s.logins)], login)
+
+    def _fits(self, label: Label) -> bool:
+        try:
+            return bool(self._labelled(label))
+        except Unmatched:
+            return False
+
+    def _labelled(self, label: Label) -> Student:
+        if label.lms != self.roster.lms:
+            raise Unmatched(f"the file is from {label.lms}, and the roster from {self.roster.lms}")
+        if members := self.groups.get(_letters(label.name)):
+            raise Unmatched(f"it is from the group of {' and '.join(map(str, members))}")
+        if self.roster.by_name:
+            words = _words(label.name)
+            if len(self.numbers[words]) > 1:
+                raise Unmatched(f"more than one student is called {label.name!r}")
+            return _only([s for s in self.roster.students if _words(s.name) == words], label.name)
+        if label.id not in self.by_id:
+            raise Unmatched(f"nobody on the roster has the ID {label.id!r}")
+        student = self.by_id[label.id]
+        if not (_names_agree(label, student) or self._is_anonymous(label, student)):
+            raise Unmatched(f"its ID is that of {student}, but its name is {label.name!r}")
+        return student
+
+    def _is_anonymous(self, label: Label, student: Student) -> bool:
+        """Moodle then calls everyone "Participant", in the language of whoever downloads."""
+        shared = len(self.numbers[_words(label.name)]) > 1  # which the name of a group is not
+        alone = student.name == ANONYMOUS and len(self.numbers) == 1 and not self.groups
+        return label.lms == MOODLE and (shared or alone or label.name == ANONYMOUS)
+
+
+def _only(students: list[Student], name: str) -> Student:
+    if not students:
+        raise Unmatched(f"nobody on the roster is known as {name!r}")
+    if len(students) > 1:
+        raise Unmatched(f"{name!r} could be {' or '.join(map(str, students))}")
+    return students[0]
+
+
+def _among(text: str, spellings: Iterable[str]) -> bool:
+    return text.casefold() in map(str.casefold, spellings)
+
+
+def _words(name: str) -> str:
+    """In order, since two students may have each other's first and last names."""
+    return " ".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", name).casefold()))
+
+
+def _names_agree(label: Label, student: Student) -> bool:
+    """A second look, since the number in a group's file is not a student's."""
+    theirs, ours = _letters(label.name), _letters(student.name)
+    if label.lms == MOODLE:  # Older versions put the student's group before the name.
+        return bool(ours) and (sorted(theirs) == sorted(ours) or theirs.endswith(ours))
+    # Canvas has the last name first, and some versions drop every letter beyond ASCII.
+    in_ascii = unicodedata.normalize("NFC", student.name).encode("ascii", "ignore").decode()
+    return sorted(theirs) in (sorted(ours), sorted(_letters(in_ascii)))
+
+
+def _letters(name: str) -> str:
+    """The letters and digits, of any alphabet. A file's name may lack accents and punctuation."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", name).casefold()))

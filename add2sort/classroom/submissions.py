@@ -1,0 +1,183 @@
+"""Find what was handed in, and read its code. Nothing here runs any of it."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from add2sort.classroom import archives, budget, exports
+from add2sort.classroom.archives import Allowance, Entry, Unreadable
+from add2sort.classroom.labels import label_of
+from add2sort.classroom.marks import one_line
+from add2sort.classroom.outputs import without_outputs
+from helpers import units
+from helpers.notebook.digests import digest_of
+from helpers.notebook.statements import Statement, names_assigned, statements_of
+
+MAX_CODE_BYTES = 300_000  # about ten times the longest lesson
+MAX_STATEMENTS = 2000
+MAX_JSON_VALUES = 2_000_000  # of a notebook without its outputs
+_OTHER_KIND = "it is not a notebook, a .py file, or a zip or tar archive"
+
+
+@dataclass(frozen=True)
+class Submission:
+    file: str  # the path within the folder, and on through archives
+    statements: tuple[Statement, ...] = ()
+    broken_cells: tuple[tuple[str, str], ...] = ()  # the text of each, and its syntax error
+    fault: str = ""  # why it cannot be read
+    # These three are the student's word, so they lead to notes and never to points.
+    edition: str = field(default="", compare=False)  # of the notebook that was handed out
+    shown_passed: frozenset[str] = field(default=frozenset(), compare=False)  # in its outputs
+    modified: float = field(default=0, compare=False)
+
+    @property
+    def names(self) -> frozenset[str]:
+        return names_assigned(self.statements)
+
+    @property
+    def is_script(self) -> bool:
+        return self.file.lower().endswith(".py")
+
+    @property
+    def digest(self) -> str:
+        """Changes with the code, and with nothing else."""
+        return digest_of(ascii([[s.text for s in self.statements], self.broken_cells, self.fault]))
+
+
+def collect(path: Path, leave_out: Iterable[Path] = ()) -> list[Submission]:
+    """Every file in a folder or an archive, at any depth, or the one file. Each name is unique."""
+    if not path.exists():
+        raise ValueError(f"there is no file or folder {path}")
+    real = path.resolve()
+    if real.is_dir():
+        entries = archives.entries_under(real, list(leave_out))
+        # One student's archive has the same limits here as it has inside the download.
+        found = [
+            one for e in entries for one in _read_through(e, None, 1 if label_of(e.name) else 0)
+        ]
+    elif archives.is_archive(path.name):
+        try:
+            found = _in_archive(archives.entry_at(real, path.name), None, 0)
+        except Unreadable as error:
+            raise ValueError(f"{path}: {error}") from None
+    else:
+        found = [read(archives.entry_at(real, path.name))]
+    return list(_named_apart(found))
+
+
+def _named_apart(found: list[Submission]) -> Iterator[Submission]:
+    taken: set[str] = set()
+    clashes = Counter[str]()
+    for submission in found:
+        file = name = one_line(submission.file).strip()
+        while file in taken:
+            clashes[name] += 1
+            file = f"{name} ({clashes[name] + 1})"
+        taken.add(file)
+        yield replace(submission, file=file)
+
+
+def _in_archive(archive: Entry, outer: Allowance | None, depth: int) -> list[Submission]:
+    with archives.opened(archive, outer, depth) as (entries, allowance):
+        return [one for entry in entries for one in _read_through(entry, allowance, depth + 1)]
+
+
+def _read_through(entry: Entry, allowance: Allowance | None, depth: int) -> list[Submission]:
+    if not archives.is_archive(entry.name):
+        return [read(entry, allowance)]
+    fault = "the archive is empty"
+    try:
+        inside = _in_archive(entry, allowance, depth)
+    except Unreadable as error:
+        inside, fault = [], str(error)
+    if inside and label_of(entry.name):  # One student's, so its other files are no hand-ins.
+        inside = [
+            replace(one, modified=entry.modified) for one in inside if one.fault != _OTHER_KIND
+        ]
+        fault = "the archive holds no notebook and no .py file"
+    named = [replace(one, file=f"{entry.name}/{one.file}") for one in inside]
+    return named or [Submission(entry.name, fault=fault, modified=entry.modified)]
+
+
+def read(entry: Entry, allowance: Allowance | None = None) -> Submission:
+    """A notebook under any name, or a script. Any other file is a submission with a fault."""
+    submission = Submission(entry.name, modified=entry.modified)
+    try:
+        content = entry.read()
+        if (encoding := json.detect_encoding(content)) != "utf-8":
+            content = content.decode(encoding, errors="replace").encode()
+        if not content or content.isspace():
+            raise Unreadable("the file is empty")
+        with budget.limited():
+            if submission.is_script and not re.match(rb"\s*\{", content):
+                _spend(len(content), allowance)
+                return _with_code(submission, exports.cells_of(content.decode(errors="replace")))
+            if ".ipynb" in entry.name.lower() or re.match(rb'(?s)\s*\{.*"cells"', content):
+                return _from_notebook(submission, content, allowance)
+        raise Unreadable(_OTHER_KIND)
+    except (Unreadable, budget.OverBudget) as error:
+        return replace(submission, fault=str(error))
+    except Exception as error:  # One file must never end the run for the class.
+        return replace(submission, fault=f"reading it failed with {error!r:.100}")
+
+
+def _from_notebook(
+    submission: Submission, content: bytes, allowance: Allowance | None
+) -> Submission:
+    """Only the code counts, so nothing else in the file has to be valid."""
+    content = without_outputs(content, keep=b" Passed")
+    if sum(map(content.count, b",[{")) > MAX_JSON_VALUES:
+        raise Unreadable(f"it holds more than {MAX_JSON_VALUES:,} values besides its outputs")
+    try:
+        notebook = json.loads(content.decode(errors="replace"))
+    except (ValueError, RecursionError) as error:
+        raise Unreadable(f"the file is damaged, or is not a notebook ({error})") from None
+    try:
+        cells = [cell for cell in notebook["cells"] if cell.get("cell_type") == "code"]
+        code = ["".join(cell.get("source") or "") for cell in cells]
+    except (TypeError, KeyError, AttributeError):
+        raise Unreadable("the file is JSON, but not a notebook of format 4") from None
+    _spend(sum(map(len, code)), allowance)
+    match notebook:
+        case {"metadata": {"add2sort": {"generated": str(edition)}}}:
+            submission = replace(submission, edition=edition)
+    passed = (
+        name
+        for cell, source in zip(cells, code, strict=True)
+        if _shows_a_pass(cell)
+        for name in re.findall(r"""lesson\.check\(\s*["'](\w+)""", source)[-1:]
+    )
+    return _with_code(replace(submission, shown_passed=frozenset(passed)), code)
+
+
+def _shows_a_pass(cell: dict[str, Any]) -> bool:
+    match cell:
+        case {"outputs": [*_, {"data": {"text/plain": str(text) | [str(text), *_]}}]}:
+            return text.startswith("✓ Passed")
+    return False
+
+
+def _spend(code_size: int, allowance: Allowance | None) -> None:
+    if code_size > MAX_CODE_BYTES:
+        raise Unreadable(f"it holds more than {units.size(MAX_CODE_BYTES)} of code")
+    if allowance:
+        allowance.spend(code=code_size)
+
+
+def _with_code(submission: Submission, cells: list[str]) -> Submission:
+    statements: list[Statement] = []
+    broken = []
+    for cell in filter(None, cells):
+        try:
+            statements += statements_of(cell)
+        except SyntaxError as error:
+            broken.append((cell, f"line {error.lineno}: {error.msg}\n{error.text or ''}".strip()))
+        except (ValueError, RuntimeError, MemoryError):  # what Python's parser cannot take
+            broken.append((cell, "Python cannot parse it."))
+        if len(statements) > MAX_STATEMENTS:
+            raise Unreadable(f"it holds more than {MAX_STATEMENTS:,} top-level statements")
+    return replace(submission, statements=tuple(statements), broken_cells=tuple(broken))

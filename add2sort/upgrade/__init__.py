@@ -1,0 +1,1 @@
+"""A learner's folder of lessons, and how their work gets into a new edition."""

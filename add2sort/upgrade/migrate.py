@@ -1,0 +1,298 @@
+"""Carry a learner's work into a newer edition of its lesson. docs/upgrading.md has the rules.
+
+"Run All" must still reach the end. So a cell that uses something which the course has removed is
+kept as text. Reading a cell cannot find every failure, so those that stay code are also tagged
+"raises-exception", which tells Jupyter to go on after an error in them.
+"""
+
+import ast
+import copy
+import pkgutil
+import re
+import uuid
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from add2sort.authoring import editions
+from add2sort.upgrade import cell_matching
+from add2sort.upgrade.cell_matching import OldCell, statements_of_cells
+from helpers import device, paths
+from helpers.course.answers import find_answer
+from helpers.course.contents import exercise_names
+from helpers.notebook.dependencies import Dependencies, with_mutations
+from helpers.notebook.scopes import Scope
+from helpers.notebook.statements import Statement, names_assigned, statements_in
+from nbformat import NotebookNode
+from nbformat.v4 import new_code_cell, new_markdown_cell
+
+
+class Carried:
+    """The edition `new` of the lesson `source`, with the work that `old` holds.
+
+    `retired` names the exercises that the lesson no longer has.
+    """
+
+    def __init__(
+        self, old: NotebookNode, new: NotebookNode, source: Path, retired: Collection[str] = ()
+    ) -> None:
+        self.answers: list[str] = []  # the exercises whose answers were carried
+        self.other_cells = 0  # how many more were
+        self.remarks: list[str] = []  # on what was not, or may need a look
+        self._old, self._new, self._source, self._retired = old, new, source, set(retired)
+        self._cells = cell_matching.old_cells(old, new, source.stem)
+        self._code = with_mutations(statements_of_cells(*old.cells), "")
+        self._live: list[NotebookNode] = []  # the learner's code cells in the result
+
+        places = {
+            name: cell_matching.exercise_place(new.cells, name) for name in exercise_names(source)
+        }
+        self._exercises = {name: at for name, at in places.items() if at is not None}
+        cell_matching.match(self._cells, new.cells, self._exercises, retired)
+        self._result = self._runnable(self._merged())
+        for name in self._exercises:
+            self._confirm(name)
+
+    @property
+    def has_work(self) -> bool:
+        return any(cell.is_work for cell in self._cells)
+
+    def notebook(self, note: str) -> NotebookNode:
+        """The result, with `note` at its top until the next upgrade."""
+        notebook = copy.deepcopy(self._new)
+        notebook.cells = [_passing_note(note), *self._result]
+        notebook.metadata.kernelspec = self._old.metadata.get(
+            "kernelspec", notebook.metadata.kernelspec
+        )
+        taken = set()
+        for cell in notebook.cells:
+            if cell.id in taken:
+                cell.id = str(uuid.uuid4())
+            taken.add(cell.id)
+        for cell in self._live:
+            cell.metadata.tags = sorted({*cell.metadata.get("tags", ()), "raises-exception"})
+        return notebook
+
+    def _merged(self) -> list[NotebookNode]:
+        """The new edition's cells, with the learner's in their places."""
+        new = self._new.cells
+        # The top of the notebook, each new cell with what is to follow it, and the end.
+        slots: list[list[NotebookNode]] = [[], *([cell] for cell in new), []]
+        last = 0  # the slot of the nearest cell above that has one
+        for cell in self._cells:
+            if cell.place is not None:
+                last = cell.place + 1
+            if not cell.is_work:
+                continue
+            name = self._exercise_of(cell)
+            if cell.place is not None and (name or cell.origin == new[cell.place].id):
+                given = new[cell.place]
+                cell.node.id, slots[last][0] = given.id, cell.node
+                if name and cell.origin not in (None, given.id):
+                    slots[last].insert(1, self._new_starter(name, given))
+            elif reason := self._why_it_has_no_place(cell):
+                where = "at the end" if cell.place is None else "below the new version"
+                slots[-1 if cell.place is None else last].append(self._as_text(cell, reason, where))
+            else:
+                while last < len(new) and new[last].source.startswith(editions.HINT):
+                    last += 1
+                slots[last].append(cell.node)
+        return [cell for slot in slots for cell in slot]
+
+    def _exercise_of(self, cell: OldCell) -> str:
+        return next((name for name, place in self._exercises.items() if place == cell.place), "")
+
+    def _why_it_has_no_place(self, cell: OldCell) -> str:
+        if retired := [
+            name for name in sorted(self._retired) if cell_matching.defines(cell.node, name)
+        ]:
+            return f"Your answer to `{retired[0]}`, an exercise that the lesson no longer has"
+        if cell.origin:
+            fate = "dropped" if cell.place is None else "changed"
+            return f"Your edit of a cell that the new edition has {fate} (`{_label(cell)}`)"
+        return ""
+
+    def _runnable(self, merged: list[NotebookNode]) -> list[NotebookNode]:
+        """From the top down, give each of the learner's cells what it needs, or make it text."""
+        work = {id(cell.node): cell for cell in self._cells if cell.is_work}
+        defined = names_assigned(statements_of_cells(*merged))
+        result: list[NotebookNode] = []
+        for at, node in enumerate(merged):
+            if not (cell := work.get(id(node))):
+                result.append(node)
+                continue
+            own, above = statements_of_cells(node), statements_of_cells(*result)
+            lost = self._lost_definitions(own, self._start_of(cell), above, defined)
+            problem = self._uses_removed(lost, own, above)
+            if name := self._exercise_of(cell):
+                self.answers.append(name)
+                if problem:
+                    self.remarks.append(f"Your answer to `{name}` {problem}: please change it.")
+            elif problem := problem or self._overwrites(cell, above, merged[at + 1 :]):
+                if cell.place is not None:
+                    result.append(self._new.cells[cell.place])
+                reason = f"Your cell `{_label(cell)}` {problem}"
+                result.append(self._as_text(cell, reason, "in its place"))
+                continue
+            else:
+                self.other_cells += 1
+            cells = [_code_cell("the next cell uses this", lost), node] if lost else [node]
+            result += cells
+            self._live += [one for one in cells if one.cell_type == "code"]
+        return result
+
+    def _start_of(self, cell: OldCell) -> int:
+        """How many statements were above it in the old notebook."""
+        return len(statements_of_cells(*self._old.cells[: self._cells.index(cell)]))
+
+    def _lost_definitions(
+        self, own: list[Statement], start: int, above: list[Statement], defined: frozenset[str]
+    ) -> list[Statement]:
+        """The old statements that `own` relied on, for the names that nothing `above` it defines.
+
+        `own` was at `start` in the old code. `defined` has every name of the new notebook.
+        """
+        had = names_assigned(self._code[:start])
+        has = names_assigned(above) | (defined - had)
+
+        def lost(statements: Sequence[Statement]) -> list[Statement]:
+            return [s for s in statements if s.affects - has and not s.assigns & has]
+
+        earlier, later = lost(self._code[:start]), lost(self._code[start + len(own) :])
+        dependencies = Dependencies(earlier + later)
+        read = _read_by(own)
+        needed = {id(s) for name in read for s in dependencies.needed_for(name, len(earlier))}
+        return [statement for statement in earlier + later if id(statement) in needed]
+
+    def _uses_removed(
+        self, lost: list[Statement], own: list[Statement], above: list[Statement]
+    ) -> str:
+        """In words, a removed exercise, experiment or part of `helpers` that the code needs."""
+        imports = {name: s.imports for s in above for name in s.assigns}
+        for statement in lost + own:
+            gone = {name for name in _dotted_names(statement, imports) if _is_removed(name)}
+            if statement in lost and _cannot_replay(statement):
+                gone |= statement.assigns
+            gone |= (statement.assigns | statement.checks) & self._retired
+            if gone:
+                return f"uses `{min(gone)}`, which the course no longer has"
+            imports |= dict.fromkeys(statement.assigns, statement.imports)
+        return ""
+
+    def _overwrites(self, cell: OldCell, above: list[Statement], below: list[NotebookNode]) -> str:
+        """In words, a name that the cell changes, and that only the new edition reads after it."""
+        given = [self._new.cells[at] for at in {cell.place, *self._exercises.values()} - {None}]
+        known = {statement.digest for statement in above}
+        names = names_assigned(s for s in statements_of_cells(cell.node) if s.digest not in known)
+        names = (names & names_assigned(above)) - names_assigned(statements_of_cells(*given))
+        if not names:
+            return ""
+        ids = {one.id for one in self._new.cells}
+        then = [one.node for one in self._cells[self._cells.index(cell) + 1 :] if one.origin]
+        now = [one for one in below if one.id in ids]
+        names &= _read_by(statements_of_cells(*now)) - _read_by(statements_of_cells(*then))
+        return f"would overwrite `{min(names)}`, which the new edition needs" if names else ""
+
+    def _as_text(self, cell: OldCell, reason: str, where: str) -> NotebookNode:
+        self.remarks.append(f"{reason}: kept as text, {where}.")
+        text = cell.node.source if cell.node.cell_type == "markdown" else _fenced(cell.node)
+        note = new_markdown_cell(f"**From your earlier copy.** {reason}:\n\n{text}")
+        note.id = str(uuid.uuid4())  # from now on it is the learner's, so later upgrades carry it
+        if "attachments" in cell.node:  # pasted pictures
+            note.attachments = cell.node.attachments
+        return note
+
+    def _new_starter(self, name: str, given: NotebookNode) -> NotebookNode:
+        self.remarks.append(f"The cell of `{name}` has changed: the new one is shown below yours.")
+        summary = f"The new edition has changed the cell of <code>{name}</code>. See how it starts."
+        return _passing_note(
+            f"<details><summary>{summary}</summary>\n\n{_fenced(given)}\n\n</details>"
+        )
+
+    def _confirm(self, name: str) -> None:
+        """See that a check finds the answer that it found before, wherever its cells were."""
+        starter = statements_of_cells(self._new.cells[self._exercises[name]])
+        names = names_assigned(s for s in starter if not s.imports)
+        work = statements_of_cells(*(cell.node for cell in self._cells if cell.is_work))
+        added = [cell.node for cell in self._cells if not cell.origin]
+        own = {s.digest for s in statements_of_cells(*self._live, *added)}
+        own.update(s.digest for s in work if s.affects & names)
+
+        def answer_in(cells: Sequence[NotebookNode]) -> dict[str, Statement]:
+            written = find_answer(statements_of_cells(*cells), self._source, name)
+            code = statements_in([written.source] if written else [])
+            return {s.digest: s for s in code if s.digest in own and not s.imports}
+
+        before = answer_in(self._old.cells)
+        if not any(names & statement.affects for statement in before.values()):
+            return
+        if name not in self.answers:
+            self.answers.append(name)
+        if answer_in(self._result).keys() != before.keys():
+            checks = [
+                place
+                for place, cell in enumerate(self._result)
+                if any(name in s.checks for s in statements_of_cells(cell))
+            ]
+            at, code = checks[-1] if checks else len(self._result), list(before.values())
+            above = statements_of_cells(*self._result[:at])
+            lost = self._lost_definitions(code, len(self._code), above, frozenset())
+            again = _code_cell(f"your answer to {name}", lost + code)
+            self._result.insert(at, again)
+            self._live.append(again)
+            self.remarks.append(f"Your answer to `{name}` is repeated just above its check.")
+
+
+def _dotted_names(statement: Statement, imports: Mapping[str, str]) -> Iterator[str]:
+    """The full names of what it imports, and of the attributes of `imports` that it reads."""
+    for node in ast.walk(statement.node):
+        match node:
+            case ast.Import(aliases):
+                yield from (alias.name for alias in aliases)
+            case ast.ImportFrom(module, aliases):
+                yield from (f"{module}.{alias.name}".removesuffix(".*") for alias in aliases)
+            case ast.Attribute(ctx=ast.Load()):
+                name, _, rest = ast.unparse(node).partition(".")
+                if imports.get(name) and name in statement.reads | statement.reads_when_called:
+                    yield f"{imports[name]}.{rest}"
+
+
+def _is_removed(name: str) -> bool:
+    if re.fullmatch(r"helpers(\.\w+)+", name):
+        try:
+            pkgutil.resolve_name(name)
+        except (ImportError, AttributeError):
+            return True
+    return False
+
+
+def _cannot_replay(statement: Statement) -> bool:
+    """Whether it defines an experiment for which there is neither a GPU nor a recording."""
+    if device.HAS_GPU or not statement.text.startswith("@helpers.experiment"):
+        return False
+    return not any(paths.EXPERIMENTS.glob(f"*/{min(statement.assigns)}.json"))
+
+
+def _read_by(code: Sequence[Statement]) -> set[str]:
+    """The names whose values these statements take from other code."""
+    scope = Scope(statement.node for statement in code)
+    return scope.reads | (scope.reads_when_called - scope.assigned)
+
+
+def _label(cell: OldCell) -> str:
+    """The start of its first line, without what Markdown or a terminal would act on."""
+    return re.sub(r"[^\w ().,=#@:-]", "", cell.node.source.strip().partition("\n")[0])[:50]
+
+
+def _code_cell(why: str, statements: Sequence[Statement]) -> NotebookNode:
+    lines = [f"# From your earlier copy: {why}.", *(statement.text for statement in statements)]
+    return new_code_cell("\n".join(lines), id=str(uuid.uuid4()))
+
+
+def _passing_note(text: str) -> NotebookNode:
+    """A cell that counts as the course's, so that the next upgrade drops it."""
+    return new_markdown_cell(text, id=editions.cell_id(text))
+
+
+def _fenced(cell: NotebookNode) -> str:
+    fence = max(["``", *re.findall("`+", cell.source)], key=len) + "`"
+    return f"{fence}{'python' if cell.cell_type == 'code' else 'text'}\n{cell.source}\n{fence}"

@@ -1,5 +1,0 @@
-import sys
-
-from helpers.course.cli import main
-
-sys.exit(main())

@@ -1,0 +1,84 @@
+"""Find the answer to one exercise in a notebook. `lesson.check`, `grade` and Gradescope all do.
+
+The answer is what "Run all" would hand to the exercise's last check. docs/marked-code.md has the
+rules for notebooks in which that gives nothing, such as those whose cells were moved.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from helpers.notebook import sources
+from helpers.notebook.answer_source import Written
+from helpers.notebook.dependencies import Dependencies, with_mutations
+from helpers.notebook.statements import ANY_EXERCISE, Statement, names_assigned, statements_in
+
+
+@dataclass(frozen=True)
+class _Handout:
+    """One exercise, as it was handed out."""
+
+    names: frozenset[str]  # what its starter defines
+    starter: frozenset[str]  # digests of statements, like the next two
+    before: frozenset[str]
+    after: frozenset[str]
+
+
+@cache
+def _handout(source: Path, name: str) -> _Handout:
+    cells = [c for c in sources.read_cells(source) if c.kind == "code" and not c.is_check]
+    at = cells.index(sources.answer_cell(source, name))
+    parts = [
+        statements_in(cell.starter() for cell in part)
+        for part in (cells[at : at + 1], cells[:at], cells[at + 1 :])
+    ]
+    own, before, after = (frozenset(s.digest for s in part) for part in parts)
+    names = names_assigned(s for s in parts[0] if not s.imports)
+    return _Handout(names, own, before - own, after - before - own)
+
+
+def find_answer(
+    statements: Sequence[Statement], source: Path, name: str, *, at_the_end: bool = False
+) -> Written | None:
+    """The code that defines `name`. None if there is none, or only what `source` handed out.
+
+    `at_the_end` says that the check comes after all the statements, as when it is running now.
+    """
+    handout = _handout(source, name)
+    # The lesson itself may use one of the answer's names for something else.
+    given = handout.before | handout.after
+    code = [
+        statement
+        for statement in with_mutations(statements, name)
+        if not (statement.digest in given and handout.names & statement.affects)
+    ]
+    if name not in names_assigned(code):
+        return None
+    dependencies = Dependencies(code, last_resort=handout.after)
+    for moment in [len(code)] if at_the_end else [_last_check(code, name), len(code)]:
+        needed = dependencies.needed_for(name, moment)
+        if any(handout.names & s.affects and s.digest not in handout.starter for s in needed):
+            return Written.from_statements(needed, name)
+    return None
+
+
+def definition_of(name: str, statements: Sequence[Statement]) -> Written:
+    """The code that gives `name` the value that it has after `statements`, whoever wrote it."""
+    needed = Dependencies(with_mutations(statements, name)).needed_for(name)
+    return Written.from_statements(needed, name)
+
+
+def _last_check(code: Sequence[Statement], name: str) -> int:
+    """The position just after the last check of a defined `name`, or else the end."""
+    moment, defined = len(code), False
+    checking: set[str] = set()  # functions that have such a check in them
+    for position, statement in enumerate(code):
+        defined |= name in statement.assigns
+        checks = statement.checks & {name, ANY_EXERCISE}
+        if statement.text.startswith("def "):
+            if checks or checking & statement.reads_when_called:
+                checking |= statement.assigns
+        elif defined and (checks or checking & statement.reads):
+            moment = position + 1
+    return moment

@@ -1,0 +1,206 @@
+"""Code that needs a GPU: run it if there is one, and otherwise replay what it once returned."""
+
+import builtins
+import contextlib
+import dataclasses
+import functools
+import inspect
+import io
+import json
+import linecache
+import os
+import re
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple, TextIO
+
+import torch
+from helpers import device, paths
+from helpers.bench import records, timing
+from helpers.course.experiments.fingerprints import FILES, fingerprint
+from helpers.course.experiments.kernel_files import KernelFiles
+from helpers.course.experiments.taint import NOT_YOURS, Taint
+from helpers.course.experiments.values import value_digests
+from helpers.files import replace_file
+from helpers.notebook import history
+from helpers.notebook.statements import statements_in
+from helpers.report import Report
+from helpers.show.display import Notice, quoted
+from IPython.display import display
+
+RECORD_INTO = "ADD2SORT_RECORD_INTO"  # `add2sort build --execute` sets this to a folder
+_UNVERIFIED = Report(False, "The recording is of other code than yours.", needs_gpu=True)
+_TAINT = Taint()
+
+
+class Need(NamedTuple):
+    capability: tuple[int, int]
+    purpose: str
+
+
+class experiment:
+    """Decorate a function of no arguments that needs a GPU.
+
+    Calling it returns its result and shows what it prints: live on a GPU, and otherwise from the
+    recording that has its name. Tensors in the result are on the CPU either way.
+    """
+
+    def __init__(self, fn: Callable[[], Any], need: Need | None = None) -> None:
+        if inspect.signature(fn).parameters:
+            raise TypeError(f"the experiment `{fn.__name__}` must take no arguments")
+        self.fn, self.name, self._need = fn, fn.__name__, need
+        self.origin = ""  # after a call: "measured on <card>" or "recorded on <card>"
+        history.watch_for_failures()
+
+    @classmethod
+    def needs(
+        cls, capability: tuple[int, int], to: str
+    ) -> Callable[[Callable[[], Any]], "experiment"]:
+        """The decorator for an experiment that an older card replays. `to` says what it lacks.
+
+        Code that differs from the recording's is run all the same, so that its errors show.
+        """
+        return functools.partial(cls, need=Need(capability, to))
+
+    def __call__(self) -> Any:
+        _TAINT.note(self.name, disowned=False)
+        if not device.HAS_GPU:
+            return self._replay("needs a GPU")
+        if lack := self._lack():
+            recording = self._recording()
+            if recording and not _changes(self._inputs(), recording):
+                return self._replay(lack)
+            display(Notice("info", "This may not show what the text says.", f"It {lack}."))
+        return self._run()
+
+    def _lack(self) -> str:
+        """In words, the need that the current card does not meet."""
+        if not self._need or RECORD_INTO in os.environ:
+            return ""
+        if (has := torch.cuda.get_device_capability()) >= self._need.capability:
+            return ""
+        need = "compute capability {}.{} to {}".format(*self._need.capability, self._need.purpose)
+        return f"needs {need}, and your {device.card_name()} has {has[0]}.{has[1]}"
+
+    def _recording(self) -> dict[str, Any] | None:
+        path = next(paths.EXPERIMENTS.glob(f"*/{self.name}.json"), None)
+        return json.loads(path.read_bytes()) if path else None
+
+    def _inputs(self) -> dict[str, dict[str, str]]:
+        """Digests of all that the result depends on."""
+        file = "".join(linecache.getlines(self.fn.__code__.co_filename))
+        statements = history.statements_run() or statements_in([file])
+        return {
+            "code": fingerprint(statements, self.name),
+            "values": value_digests(self.fn, statements),
+        }
+
+    def _run(self) -> Any:
+        self.origin = timing.origin()
+        inputs = self._inputs() if RECORD_INTO in os.environ else {}  # before it can change them
+        with contextlib.redirect_stdout(_Echo(sys.stdout)) as printed:
+            result = _map(_on_cpu, self.fn())
+        torch.cuda.synchronize()
+        if RECORD_INTO in os.environ:
+            recording = {
+                "card": device.card_name(),
+                "torch": device.MACHINE.torch,
+                "triton": device.MACHINE.triton,
+                **inputs,
+                "printed": printed.getvalue(),
+                "result": records.encode(result),
+            }
+            path = Path(os.environ[RECORD_INTO]) / f"{self.name}.json"
+            replace_file(path, records.to_text(recording).encode())
+        return result
+
+    def _replay(self, why: str) -> Any:
+        recording = self._recording()
+        if recording is None:
+            raise device.NeedsGPU(
+                f"`{self.name}` needs a GPU, and the course has no recording of it"
+            )
+        self.origin = f"recorded on {recording['card']}"
+        result, printed = records.decode(recording["result"]), recording["printed"]
+        if changes := _changes(self._inputs(), recording):
+            text = f"{changes} What follows is the course's own version, {self.origin}."
+            self.origin += timing.OTHER_CODE
+            display(Notice("info", NOT_YOURS, text, _no_verdicts(printed)))
+            _TAINT.note(self.name, disowned=True)
+            return _map(_disowned, result)
+        text = f"`{self.name}` {why}, so it did not run here."
+        display(Notice("info", f"Recorded on {recording['card']}.", text))
+        print(printed, end="")
+        return result
+
+
+def _changes(inputs: Mapping[str, Any], recording: Mapping[str, Any]) -> str:
+    """In words, the first way in which an experiment's `inputs` differ from those recorded."""
+    now, then = dict(inputs["code"]), dict(recording["code"])
+    files_now, files_then = ({*code.pop(FILES, "").split()} for code in (now, then))
+    edited = [key for key in then if key in now and now[key] != then[key]]
+    # Any other new name comes with an edit of the code that uses it.
+    edited += [key for key in now if key not in then and (key in vars(builtins) or "*" in key)]
+    if edited:
+        return f"You have edited {quoted(edited)}, and running that needs a GPU."
+    if unrun := [key for key in then if key not in now]:
+        return f"It uses {quoted(unrun)}, from cells not yet run."
+    if files_now != files_then:
+        files = quoted(KernelFiles().with_digests(files_now - files_then) or [FILES])
+        return f"Since the recording was made, {files} changed, and running that needs a GPU."
+    values = recording.get("values", {})
+    if differing := [key for key in values if inputs["values"].get(key) != values[key]]:
+        return (
+            f"Your own code or data is in {quoted(differing)}, and running that needs a GPU. This "
+            "is no verdict on it."
+        )
+    return ""
+
+
+def _no_verdicts(printed: str) -> str:
+    """What was printed, with each `Report` in it replaced."""
+    return re.sub(r"^.*(✓ Verified|✗ Wrong)[.,].*", repr(_UNVERIFIED), printed, flags=re.M).rstrip()
+
+
+def _disowned(value: Any) -> Any:
+    """A recorded value that cannot be taken for a verdict on, or a measurement of, other code."""
+    if isinstance(value, Report):
+        return _UNVERIFIED
+    if not dataclasses.is_dataclass(value) or isinstance(value, type):
+        return value
+    fields = {f.name: _map(_disowned, getattr(value, f.name)) for f in dataclasses.fields(value)}
+    if "origin" in fields:
+        fields["origin"] += timing.OTHER_CODE
+    return dataclasses.replace(value, **fields)
+
+
+class _Echo(io.StringIO):
+    """Keeps what is printed, and shows it at once too."""
+
+    def __init__(self, shown: TextIO) -> None:
+        super().__init__()
+        self.shown = shown
+
+    def write(self, text: str) -> int:
+        self.shown.write(text)
+        return super().write(text)
+
+    def flush(self) -> None:
+        self.shown.flush()
+
+    def isatty(self) -> bool:
+        return self.shown.isatty()
+
+
+def _on_cpu(value: Any) -> Any:
+    return value.cpu() if isinstance(value, torch.Tensor) else value
+
+
+def _map(change: Callable[[Any], Any], value: Any) -> Any:
+    """`value` with `change` applied to everything in its dicts, lists and tuples."""
+    if isinstance(value, dict):
+        return {key: _map(change, item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)([_map(change, item) for item in value])
+    return change(value)

@@ -1,0 +1,123 @@
+"""The `lesson` object of a notebook: it checks answers, and remembers the verdicts."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from gpusim import worker
+from gpusim.core.errors import Unavailable
+from helpers import device
+from helpers.checks import exercises_of
+from helpers.course import contents
+from helpers.course.answers import definition_of, find_answer
+from helpers.course.outlines import outline
+from helpers.exercises.marking import NOT_ATTEMPTED, Exercise, Verdict, mark
+from helpers.notebook import history, sources
+from helpers.notebook.answer_source import Written, prepare_worker
+from helpers.notebook.dependencies import changed_by_calling
+from helpers.notebook.statements import statements_in
+from helpers.show.display import Table, quoted
+
+_SIGNS = {"passed": "✓", "wrong": "✗"}
+
+
+class CheckStopped(KeyboardInterrupt):
+    def _render_traceback_(self) -> list[str]:
+        """What Jupyter shows. A traceback would quote the check, and so the right answers."""
+        return [str(self)]
+
+
+class Lesson:
+    def __init__(self, source: Path, exercises: Mapping[str, Exercise]) -> None:
+        self.source, self.exercises = source, exercises
+        self.verdicts: dict[str, Verdict] = {}
+        self._answers: dict[str, Any] = {}  # as they were at their latest check
+        self._folder = Path.cwd()  # the notebook's, wherever a later cell goes
+        history.watch_for_failures()
+        worker.get("interpreter").start()  # it warms up while the learner reads
+
+    def check(self, name: str, answer: Any) -> Verdict:
+        """Mark `answer` as the answer to the exercise `name`.
+
+        If it is the notebook's own `name`, the code that defines it is marked, as by `grade`.
+        """
+        if name not in self.exercises:
+            raise ValueError(f"this lesson has no exercise {name!r}: {', '.join(self.exercises)}")
+        task, shell = self.exercises[name], history.shell()
+        is_own = shell and name in shell.user_ns and shell.user_ns[name] is answer
+        try:
+            self.verdicts[name] = self._mark_code(task, answer) if is_own else mark(task, answer)
+            self._answers[name] = answer
+            contents.record(self._folder, self.source, name, self.verdicts[name].status)
+            return self.verdicts[name]
+        except KeyboardInterrupt:
+            self.verdicts.pop(name, None)
+        # Out here it has no link to the interrupt, whose traceback goes through the check.
+        raise CheckStopped(f"The check of `{name}` was stopped, so there is no verdict.")
+
+    @property
+    def passed(self) -> dict[str, Any]:
+        """The answers whose latest check passed, as they were then, by name."""
+        return {name: self._answers[name] for name, one in self.verdicts.items() if one.passed}
+
+    def _mark_code(self, task: Exercise, live: Any) -> Verdict:
+        statements = history.statements_run()
+        if not statements:  # a shell that keeps no history
+            return mark(task, live)
+        written = find_answer(statements, self.source, task.name, at_the_end=True)
+        marked = written or definition_of(task.name, statements)
+        differing = _differences(task, marked, live) if marked.source else [task.name]
+        verdict = mark(task, written) if written else NOT_ATTEMPTED
+        if not differing:
+            return verdict
+        remark = (
+            f"This is about your code as the cells define it, run afresh. In that run, "
+            f"{quoted(differing)} came out different from what the "
+            "notebook now holds. Define it with plain statements, in a cell above the check."
+        )
+        return replace(verdict, message=f"{verdict.message}\n{remark}")
+
+    def summary(self) -> Table:
+        """The latest verdict on each exercise, or else what the contents page has from earlier."""
+        earlier = contents.recorded(self._folder, self.source)
+        statuses = earlier | {name: verdict.status for name, verdict in self.verdicts.items()}
+        rows, optional = [], contents.optional_exercises(self.source)
+        for number, task in enumerate(self.exercises.values(), start=1):
+            status = statuses.get(task.name, "not checked")
+            shown = f"{_SIGNS.get(status, '○')} {'not yet' if status == 'wrong' else status}"
+            if earlier.get(task.name) == "passed" and task.name not in self.passed:
+                shown += " earlier" if status == "passed" else " (passed earlier)"
+            rows.append(
+                [f"{number}. {task.title}" + " (optional)" * (task.name in optional), shown]
+            )
+        passed = {name for name, status in statuses.items() if status == "passed"}
+        left = self.exercises.keys() - passed
+        core = " That completes the core path." * bool(left and left <= {*optional})
+        note = f"{len(passed)} of {len(rows)} passed.{core}"
+        if passed - self.passed.keys():
+            note += " Before a later cell can use an answer from earlier, run its check again."
+        return Table(["exercise", "verdict"], rows, note)
+
+
+def _differences(task: Exercise, written: Written, live: Any) -> list[str]:
+    """The names whose values in the notebook are not those that `written` gives them."""
+    if task.needs_gpu and not device.HAS_GPU:
+        return []
+    runner = worker.get(task.worker_kind)
+    try:
+        prepare_worker(runner, written, task.seconds)
+        afresh = runner.call(outline, written, task.name, timeout=task.seconds)
+    except (worker.WorkerError, device.NeedsGPU, Unavailable):  # which the verdict reports
+        return []
+    now = outline(live, task.name)
+    if afresh[task.name] != now[task.name]:
+        return [task.name]
+    caches = changed_by_calling(task.name, statements_in([written.source]))
+    return sorted(name for name in now.keys() - caches if afresh.get(name) != now[name])
+
+
+def lesson(number: str) -> Lesson:
+    """The exercises of one of the course's lessons, such as "01"."""
+    source = sources.find_lesson(number)
+    return Lesson(source, exercises_of(source))
