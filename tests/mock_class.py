@@ -11,10 +11,10 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from answers import wrong_answers
-from handing_in import cells_of, grade, hand_in, notebook, solution
 from helpers.checks import exercises_of
 from helpers.notebook.sources import answer_cell, find_lesson
+from support.answers import wrong_answers
+from support.handing_in import cells_of, grade, hand_in, notebook, solution
 
 LESSON = find_lesson("01")
 FAULTS = {  # each replaces the last line of `scale`, and earns this note

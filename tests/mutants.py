@@ -15,10 +15,10 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 import helpers  # noqa: F401 (it chooses the mode)
-from answers import EXERCISES, SOURCES, written
 from helpers.exercises import Exercise, mark
 from helpers.notebook.sources import answer_cell
-from mutating import mutants
+from support.answers import EXERCISES, SOURCES, written
+from support.mutating import mutants
 
 SURVIVORS = Path(__file__).with_name("wrong_answers") / "survivors.toml"
 

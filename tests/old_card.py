@@ -26,7 +26,6 @@ os.environ["GPUSIM_FAKE_CUDA"] = "1"
 
 import helpers
 import torch
-from answers import SOURCES
 from gpusim import fake_torch_cuda, worker
 from gpusim.core import hardware
 from gpusim.fake_torch_cuda import operators, torch_cuda
@@ -39,6 +38,7 @@ from helpers.cuda_cpp.resources import Limits
 from helpers.exercises import mark
 from helpers.kernels import contract, radix, reduction, row_sort, vector_add
 from helpers.notebook.sources import read_cells
+from support.answers import SOURCES
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 

@@ -1,59 +1,70 @@
-"""Each row of the package imports only from the rows above it, and from itself."""
+"""Each row of the code imports only from the rows above it, and from itself."""
 
 import ast
-import importlib.util
 
 import pytest
 from helpers import paths
 
 ROWS = [
-    "device units paths files faults",
-    "kernels",
-    "show",
-    "codec compare distributions draw inputs nested poison problems report seeding",
-    "bench",
-    "emulation",
-    "worker tracing compiling cuda_cpp",
-    "notebook",
-    "exercises",
-    "checks figures verify",
-    "judge classroom",
-    "course",
+    "gpusim gpusim.core",
+    "gpusim.triton_ir gpusim.fake_torch_cuda",
+    "gpusim.ptx",
+    "gpusim.worker",
+    "helpers.device helpers.units helpers.paths helpers.files",
+    "helpers.kernels",
+    "helpers.show",
+    "helpers.compare helpers.distributions helpers.draw helpers.inputs helpers.problems",
+    "helpers.report",
+    "helpers.bench",
+    "helpers.tracing helpers.compiling helpers.cuda_cpp",
+    "helpers.notebook",
+    "helpers.exercises",
+    "helpers.checks helpers.figures helpers.verify",
+    "helpers.course",
+    "helpers",  # which loads its public names on first use
+    "add2sort",
 ]
-ROW_OF = {name: number for number, row in enumerate(ROWS) for name in row.split()}
-MODULES = sorted(set(paths.PACKAGE.rglob("*.py")) - {paths.PACKAGE / "__init__.py"})
+ROW_OF = {part: number for number, row in enumerate(ROWS) for part in row.split()}
 
 
-def parts_imported_by(path):
+def dotted(path):
+    parts = path.relative_to(paths.PACKAGE.parent).with_suffix("").parts
+    return ".".join(parts).removesuffix(".__init__")
+
+
+FILES = {dotted(path): path for package in paths.PACKAGES for path in package.rglob("*.py")}
+
+
+def imported_by(path):
     for node in ast.walk(ast.parse(path.read_text())):
         if isinstance(node, ast.Import):
-            names = [alias.name for alias in node.names]
+            yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             assert not node.level, f"{path} has a relative import"
-            names = [f"{node.module}.{alias.name}" for alias in node.names]
-        else:
-            continue
-        for package, *rest in (name.split(".") for name in names):
-            if package == "helpers":
-                assert rest, f"{path} imports the whole package, and so every row of it"
-                assert importlib.util.find_spec(f"helpers.{rest[0]}"), f"{path}: {rest[0]}"
-                yield rest[0]
+            names = (f"{node.module}.{alias.name}" for alias in node.names)
+            yield from (name if name in FILES else node.module for name in names)
+
+
+IMPORTS = {module: FILES.keys() & imported_by(path) for module, path in FILES.items()}
+
+
+def part_of(module):
+    names = module.split(".")
+    return "add2sort" if names[0] == "add2sort" else ".".join(names[:2])
 
 
 @pytest.mark.parametrize("part", ROW_OF)
 def test_imports_point_one_way(part):
-    for path in MODULES:
-        if path.relative_to(paths.PACKAGE).parts[0].removesuffix(".py") == part:
-            below = {name for name in parts_imported_by(path) if ROW_OF[name] > ROW_OF[part]}
-            assert not below, f"{path} imports {below}"
+    for module in (module for module in FILES if part_of(module) == part):
+        below = {name for name in IMPORTS[module] if ROW_OF[part_of(name)] > ROW_OF[part]}
+        assert not below, f"{module} imports {below}"
 
 
 def test_every_module_has_a_row():
-    parts = {path.relative_to(paths.PACKAGE).parts[0].removesuffix(".py") for path in MODULES}
-    assert parts == ROW_OF.keys()
+    assert set(map(part_of, FILES)) == ROW_OF.keys()
 
 
-def test_kernels_import_only_the_device_and_its_faults():
-    modules = (paths.PACKAGE / "kernels").glob("*.py")
-    imported = {name for path in modules for name in parts_imported_by(path)}
-    assert imported == {"device", "faults", "kernels"}
+def test_kernels_import_only_the_device_and_errors():
+    modules = (module for module in FILES if part_of(module) == "helpers.kernels")
+    outside = {name for m in modules for name in IMPORTS[m] if part_of(name) != "helpers.kernels"}
+    assert outside == {"helpers.device", "gpusim.core.errors"}
