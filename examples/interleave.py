@@ -96,7 +96,7 @@ accesses, and only the addresses of the stores are new.
 # Students never see this cell. It runs on its own, so it imports what it needs.
 import torch
 from helpers.compare import equal_mismatch
-from helpers.exercises import Expected, check_predictions, exercise, fresh
+from helpers.exercises import Expected, check_kernel, check_predictions, exercise, fresh
 
 
 @exercise("Where does it go?")

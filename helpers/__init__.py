@@ -50,7 +50,7 @@ _MODULES = ("compiling", "draw", "kernels", "problems", "units")
 
 __all__ = ["DEVICE", "HAS_GPU", "NeedsGPU", *_HOME_OF, *_MODULES]
 
-# What editors and mypy see. tests/test_public_api.py holds it to the table.
+# What editors and mypy see. tests/helpers/test_public_api.py holds it to the table.
 if TYPE_CHECKING:
     from helpers import compiling as compiling
     from helpers import draw as draw

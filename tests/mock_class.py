@@ -1,6 +1,6 @@
 """Generate a class's answers to lesson 01, mark them, and compare: python tests/mock_class.py 60
 
-tests/test_grade.py is the small version of this that the test suite runs.
+tests/add2sort/classroom/test_grade.py is the small version of this that the test suite runs.
 """
 
 import os

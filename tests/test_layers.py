@@ -67,4 +67,4 @@ def test_every_module_has_a_row():
 def test_kernels_import_only_the_device_and_errors():
     modules = (module for module in FILES if part_of(module) == "helpers.kernels")
     outside = {name for m in modules for name in IMPORTS[m] if part_of(name) != "helpers.kernels"}
-    assert outside == {"helpers.device", "gpusim.core.errors"}
+    assert outside == {"gpusim.core.errors", *filter(lambda name: "helpers.device" in name, FILES)}

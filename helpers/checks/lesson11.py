@@ -1,4 +1,4 @@
-"""Exercises for "CUDA graphs". Their graphs are those of the model in `helpers.emulation`."""
+"""Exercises for "CUDA graphs". Their graphs are those of `gpusim.fake_torch_cuda`."""
 
 import gc
 from collections import Counter

@@ -23,7 +23,7 @@ _HOME_OF = {
 
 __all__ = list(_HOME_OF)
 
-# What editors and mypy see. tests/test_public_api.py holds it to the table.
+# What editors and mypy see. tests/helpers/test_public_api.py holds it to the table.
 if TYPE_CHECKING:
     from helpers.kernels.counting import histogram as histogram
     from helpers.kernels.cub import cub_sort as cub_sort

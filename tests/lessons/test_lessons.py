@@ -10,7 +10,7 @@ from helpers.notebook.sources import lesson_sources, read_cells
 from nbformat.v4 import new_code_cell
 from support import TESTS
 
-SPY = f"import sys; sys.path.append({str(TESTS)!r}); import support.launch_spy"
+SPY = f"import sys; sys.path.append({str(TESTS)!r}); from support import launch_spy"
 # Each explorer is drawn again with all its controls at their first, then their last, setting.
 MOVE_EXPLORERS = """
 for explorer in [shown for shown in Out.values() if hasattr(shown, "controls")]:

@@ -29,7 +29,7 @@ def report():
     # END SOLUTION
 
 # %% tags=["check"]
-from helpers import worker
+from gpusim import worker
 from helpers.exercises import exercise
 
 def probe(fn):

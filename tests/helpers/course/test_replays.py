@@ -20,7 +20,8 @@ from traitlets.config import Config
 pytestmark = pytest.mark.no_gpu
 
 START = """
-import functools, helpers, measurements, torch, triton
+import functools, helpers, helpers.report, torch, triton
+from support import measurements
 from helpers.bench.timelines import Timeline
 from helpers.figures.lesson16 import Worklog
 lesson = helpers.lesson("16")
@@ -40,7 +41,7 @@ launch = functools.partial(print, lesson.passed.get("DELIVER", ours))
 @helpers.experiment
 def contest():
     version, launch, noise, where
-    print(helpers.verify.Report(True, "Exact."))
+    print(helpers.report.Report(True, "Exact."))
     return results()
 found = contest()
 """

@@ -153,4 +153,6 @@ def test_an_assembler_that_is_killed_does_not_blame_the_kernel(cache, monkeypatc
 def test_compute_capability_11_is_compiled_for():
     if helpers.device.MACHINE.toolkit.version < (13, 0):
         pytest.skip("sm_110 came with CUDA 13")
-    assert ".target sm_110" in compiled(110)
+    x = torch.zeros(32, device=helpers.DEVICE)
+    [code] = helpers.ptx(lambda x: copy_kernel[(1,)](x, x, 32, BLOCK=32), x, arch=110)
+    assert ".target sm_110" in code.ptx
