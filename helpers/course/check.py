@@ -4,7 +4,7 @@ from pathlib import Path
 
 from gpusim.worker import Worker
 from helpers import device
-from helpers.course.judge.reports import Judgement
+from helpers.course.judge.judgement import Judgement
 from helpers.course.judge.runner import examine
 
 TIME_LIMIT = 180  # seconds, for each step

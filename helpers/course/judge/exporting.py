@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from helpers.course.judge import inlining, leaderboard
-from helpers.course.judge.inlining import CannotInline, Inliner
+from helpers.course.judge import bundler, leaderboard
+from helpers.course.judge.bundler import CannotInline, Inliner
 from helpers.course.judge.leaderboard import Objection
 from helpers.course.judge.sources import Edit, Source
 from helpers.notebook import scopes
@@ -81,7 +81,7 @@ def _ours(node: ast.Import | ast.ImportFrom, alias: ast.alias) -> bool:
 def _replacements(source: Source, inliner: Inliner) -> tuple[list[Edit], dict[int, str]]:
     """An edit for each mention of the course, and by line, why one could not be made."""
     edits, faults, names = [], {}, {}
-    assigned = inlining.assigned_in(source.statements)
+    assigned = bundler.assigned_in(source.statements)
     for node, alias in source.imports:
         if not _ours(node, alias):
             continue
@@ -93,7 +93,7 @@ def _replacements(source: Source, inliner: Inliner) -> tuple[list[Edit], dict[in
         else:
             names[name] = target
     for statement in source.statements:
-        for chain, dotted in inlining.mentions(statement, names):
+        for chain, dotted in bundler.mentions(statement, names):
             try:
                 edits.append(inliner.edit_for(source, chain, dotted))
             except CannotInline as error:
@@ -114,7 +114,7 @@ def _clashes(source: Source, inliner: Inliner) -> Iterator[tuple[int, str]]:
     for statement in source.statements:
         for name in scopes.Scope([statement]).assigned & needed:
             others = {each for each in _meanings(source, name) if not each.startswith("helpers.")}
-            if others - {inliner.imports.get(name)} or name in inlining.assigned_in([statement]):
+            if others - {inliner.imports.get(name)} or name in bundler.assigned_in([statement]):
                 yield statement.lineno, f"The course's code needs the name `{name}`. Rename yours."
     for node in source.nodes() if inliner.has_cuda else ():
         match node:

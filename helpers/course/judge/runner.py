@@ -11,9 +11,9 @@ from typing import Any
 from gpusim.core.errors import Unavailable
 from gpusim.worker import Crashed, Raised, TimedOut, Worker, WorkerError
 from helpers import device
-from helpers.course.judge import exporting, loading, sources, trials
+from helpers.course.judge import exporting, sources, trials, worker_steps
+from helpers.course.judge.judgement import Hazard, Judgement
 from helpers.course.judge.leaderboard import Objection
-from helpers.course.judge.reports import Hazard, Judgement
 from helpers.course.judge.standard import LEADERBOARDS, PROBLEMS
 from helpers.course.judge.timed import BUILD_SECONDS, time_submission
 from helpers.exercises import Answer, Wrong, rules
@@ -42,11 +42,13 @@ class _Submission:
     loaded: bool = False
 
     def run(self, step: Callable[..., Any], *args: Any, at_most: float = math.inf) -> Any:
-        if not self.loaded and step is not loading.nothing:
-            self.run(loading.nothing)  # the import has a time limit to itself
+        if not self.loaded and step is not worker_steps.nothing:
+            self.run(worker_steps.nothing)  # the import has a time limit to itself
         call = (str(self.file), self.name, step, *args)
         try:
-            result = self.worker.call(loading.run, *call, timeout=min(self.time_limit, at_most))
+            result = self.worker.call(
+                worker_steps.run, *call, timeout=min(self.time_limit, at_most)
+            )
         except (Crashed, TimedOut):
             self.loaded = False
             raise
@@ -57,7 +59,7 @@ class _Submission:
         """What the trace of a small call shows that its values hide, such as a race."""
         problem = PROBLEMS[self.name]
         n = problem.sizes.small[-1]
-        answer = Answer(partial(loading.call, str(self.file)), model, self.time_limit)
+        answer = Answer(partial(worker_steps.call, str(self.file)), model, self.time_limit)
         try:
             rules.check_on_model(answer, problem, problem.fresh(n))
         except Wrong as fault:
@@ -77,7 +79,7 @@ def examine(
     except sources.NotPython as error:
         return Judgement("cannot be judged", error.message, detail=error.detail)
     try:
-        worker.call(loading.ready, timeout=BUILD_SECONDS)
+        worker.call(worker_steps.ready, timeout=BUILD_SECONDS)
     except (WorkerError, Unavailable) as error:
         return Judgement("cannot be judged", "The judge could not start.", detail=str(error))
     objections = exporting.objections_as_it_is(source, name, LEADERBOARDS[name])
@@ -95,7 +97,7 @@ def examine(
 
 def _examine(submission: _Submission, quick: bool, timed: bool) -> Judgement:
     try:
-        submission.run(loading.nothing)
+        submission.run(worker_steps.nothing)
     except Raised as error:
         message = f"Importing {submission.file.name} failed."
         return Judgement("cannot be judged", message, detail=str(error))

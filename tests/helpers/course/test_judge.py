@@ -10,7 +10,7 @@ from gpusim.worker import Worker
 from helpers.bench.sweep_results import ratio_text
 from helpers.course.check import judge
 from helpers.course.judge import runner, standard, times
-from helpers.course.judge.reports import Judgement
+from helpers.course.judge.judgement import Judgement
 from helpers.course.judge.runner import examine
 from helpers.course.judge.standard import PROBLEMS
 from helpers.exercises.rules.calls import Call

@@ -6,7 +6,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 import pytest
 import torch
-from helpers.course.judge import builds
+from helpers.course.judge import extension_builds
 
 CPP = """
 #include <torch/library.h>
@@ -23,12 +23,12 @@ int64_t runtime() { int version = 0; cudaRuntimeGetVersion(&version); return ver
 def build(cache):
     os.environ.pop("CUDA_HOME", None)
     os.environ.update(TORCH_EXTENSIONS_DIR=str(cache), TORCH_CUDA_ARCH_LIST="8.0")
-    builds.offer_toolkit()
+    extension_builds.offer_toolkit()
     options = {"no_implicit_headers": True, "is_python_module": False}
-    builds.cpp_extension.load_inline("judged", CPP, CUDA, **options)
+    extension_builds.cpp_extension.load_inline("judged", CPP, CUDA, **options)
     (folder,) = cache.glob("*/judged-*")
     (folder / "lock").touch()
-    builds.cpp_extension.load_inline("judged", CPP, CUDA, **options)
+    extension_builds.cpp_extension.load_inline("judged", CPP, CUDA, **options)
     return torch.ops.judged.runtime() // 1000
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 from helpers import device
-from helpers.course.judge import builds
+from helpers.course.judge import extension_builds
 from helpers.course.judge.standard import PROBLEMS
 from helpers.exercises.rules.calls import Kernel
 from helpers.problems import Problem
@@ -45,7 +45,7 @@ def nothing(kernel: Kernel, problem: Problem) -> None:
 @functools.cache
 def _load(file: str) -> Kernel:
     if device.HAS_GPU:
-        builds.prepare()
+        extension_builds.prepare()
     gc.freeze()  # so that the memory probe need not search the libraries' objects
     if not Path(file).with_name("task.py").exists():
         sys.modules["task"] = task = ModuleType("task")
