@@ -1,6 +1,16 @@
-"""The judge behind `add2sort check`, and `exporting`, which makes an entry for a leaderboard.
+"""The judge behind `add2sort check`, and `add2sort export`. docs/check.md describes both.
 
-`examining` leads, and fills in one of `reports`. Every step that touches the submission runs in a
-worker process: `loading`, then the `trials` that decide the verdict, `times`, and the hazards
-of `exercises.rules`.
+A submission is a Python file that defines `custom_kernel(data)`. To judge one:
+
+- `runner` decides which steps to run, and turns their results and crashes into a verdict.
+- `worker_steps` are those steps. They run in a worker, the only process that imports the file.
+- `extension_builds` lets the submission call `load_inline` in that worker.
+- `standard` defines the problems, and `judgement` is the report that the user sees.
+
+To make a submission into an entry for a GPU MODE leaderboard:
+
+- `exporting` rewrites the file, which `sources` has parsed.
+- `leaderboard` checks the file's text against GPU MODE's rules.
+- `bundler` copies in the course code that the file uses. `standalone_cuda` is the copy's version
+  of `helpers.cuda`.
 """

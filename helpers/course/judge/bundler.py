@@ -16,24 +16,24 @@ from types import ModuleType
 
 from helpers.course.judge import sources, standalone_cuda
 from helpers.course.judge.leaderboard import FORBIDDEN_WORD
-from helpers.course.judge.sources import Edit, Source
+from helpers.course.judge.sources import Edit, PythonFile
 from helpers.notebook import scopes
 
-_OURS = ("gpusim.", "helpers.")
-_ON_A_GPU = {"DEVICE": '"cuda"', "HAS_GPU": "True"}
-_OFFERED = re.compile(r"helpers\.(cuda|DEVICE|HAS_GPU|kernels\.\w+)\b")
-_OFFER = "Of the course, an entry can use `cuda`, `DEVICE`, `HAS_GPU` and most of `kernels`."
+_COURSE_PACKAGES = ("gpusim.", "helpers.")
+_ON_A_GPU = {"DEVICE": '"cuda"', "HAS_GPU": "True"}  # an exported file always runs on a GPU
+_EXPORTABLE = re.compile(r"helpers\.(cuda|DEVICE|HAS_GPU|kernels\.\w+)\b")
+_HOW_TO_FIX = "Of the course, an entry can use `cuda`, `DEVICE`, `HAS_GPU` and most of `kernels`."
 
 
-class CannotInline(ValueError):
+class CannotBundle(ValueError):
     """The message says why a name cannot be copied."""
 
 
-class _NeedsFiles(CannotInline):
-    pass
+class _NeedsFiles(CannotBundle):
+    """A definition reads one of the course's files, such as a C++ source."""
 
 
-class Inliner:
+class Bundler:
     """Collects copies of the course's definitions. `taken` are names that they must not get."""
 
     def __init__(self, taken: Iterable[str]) -> None:
@@ -41,7 +41,7 @@ class Inliner:
         self.definitions: list[str] = []
         self._import_lines: set[str] = set()
         self._taken = set(taken)
-        self._names: dict[tuple[str, str], str] = {}  # by module and name
+        self._names: dict[tuple[str, str], str] = {}  # each copy's name, by module and old name
 
     @property
     def text(self) -> str:
@@ -51,23 +51,26 @@ class Inliner:
     def has_cuda(self) -> bool:
         return (standalone_cuda.__name__, "cuda") in self._names
 
-    def edit_for(self, source: Source, chain: list[ast.expr], dotted: str) -> Edit:
+    def edit_for(self, source: PythonFile, chain: list[ast.expr], dotted: str) -> Edit:
         """The edit that replaces a user's mention of `dotted`, as `mentions` gives it."""
-        if not _OFFERED.match(dotted):
-            raise CannotInline(_OFFER)
+        if not _EXPORTABLE.match(dotted):
+            raise CannotBundle(_HOW_TO_FIX)
         return self._edit(source, chain, dotted)
 
-    def _edit(self, source: Source, chain: list[ast.expr], dotted: str) -> Edit:
+    def _edit(self, source: PythonFile, chain: list[ast.expr], dotted: str) -> Edit:
         name, unused = self._resolve(dotted)
         node = chain[len(chain) - 1 - unused]
         edit = source.replacing(node, name)
         if re.sub(r"[\s\\]", "", source.text[edit.start : edit.stop]) != ast.unparse(node):
             # Python 3.11 misplaces what is inside some f-strings.
-            raise CannotInline("Give it a name of your own first, on a line by itself.")
+            raise CannotBundle("Give it a name of your own first, on a line by itself.")
         return edit
 
     def _resolve(self, dotted: str) -> tuple[str, int]:
-        """The name of the copy, and how many of the last parts are attributes of that."""
+        """Copy what `dotted` names. Returns the copy's name, and how many attributes follow it.
+
+        For "helpers.kernels.team.TOOLS.strip", that is ("course_TOOLS", 1).
+        """
         home, *parts = dotted.split(".")
         for used, name in enumerate(parts, start=1):
             module = importlib.import_module(home)
@@ -75,9 +78,10 @@ class Inliner:
                 home = f"{home}.{name}"
             else:
                 return self._copy(module, name), len(parts) - used
-        raise CannotInline("It is a whole module. Name what you need of it.")
+        raise CannotBundle("It is a whole module. Name what you need of it.")
 
     def _copy(self, module: ModuleType, name: str) -> str:
+        """Copy one definition, with all that it uses, and return the copy's name."""
         key = module.__name__, name
         if key in self._names:
             return self._names[key]
@@ -87,23 +91,23 @@ class Inliner:
         if key == ("helpers", "cuda"):
             return self._copy(standalone_cuda, name)
         if module.__name__.startswith("helpers.device"):
-            raise CannotInline("It needs the course to be installed.")
+            raise CannotBundle("It needs the course to be installed.")
         if not hasattr(module, name):
-            raise CannotInline("The course has no such name.")
+            raise CannotBundle("The course has no such name.")
         value, statements = getattr(module, name), _definitions(module).get(name)
-        if not statements:  # it is imported there, perhaps only on first use
+        if not statements:  # the module imports the name, perhaps only on first use
             origin = _imported(module).get(name, "")
-            if not origin.startswith(_OURS):
-                raise CannotInline("It is not the course's own. Import it from where it is made.")
+            if not origin.startswith(_COURSE_PACKAGES):
+                raise CannotBundle("It is not the course's own. Import it from where it is made.")
             return self._resolve(origin)[0]
         new = self._new_name(key)
         try:
             self.definitions += [self._rewritten(module, s) for s in statements]
-        except CannotInline as error:
+        except CannotBundle as error:
             if not (isinstance(error, _NeedsFiles) and isinstance(value, str | dict)):
                 del self._names[key]
                 raise
-            self.definitions.append(f"{new} = {_literal(value)}")  # what it read from those files
+            self.definitions.append(f"{new} = {_literal(value)}")  # the value, in place of the code
         return new
 
     def _new_name(self, key: tuple[str, str]) -> str:
@@ -114,16 +118,17 @@ class Inliner:
         return name
 
     def _rewritten(self, module: ModuleType, statement: ast.stmt) -> str:
+        """The statement's text, with each of the course's names replaced by that of its copy."""
         source = _source_of(module)
         whole = source.replacing(statement, "")
         if FORBIDDEN_WORD in source.text[whole.start : whole.stop].lower():
-            raise CannotInline(f"It works with streams, in {module.__name__}.")
+            raise CannotBundle(f"It works with streams, in {module.__name__}.")
         names = _imported(module) | {n: f"{module.__name__}.{n}" for n in _definitions(module)}
         edits = []
         for chain, dotted in mentions(statement, names | {"__file__": "__file__"}):
             if dotted == "__file__":
                 raise _NeedsFiles("It needs the course's own files.")
-            if dotted.startswith(_OURS):
+            if dotted.startswith(_COURSE_PACKAGES):
                 edits.append(self._edit(source, chain, dotted))
             else:
                 self._import(module, ast.unparse(chain[0]))
@@ -142,13 +147,13 @@ class Inliner:
 
 
 @functools.cache
-def _source_of(module: ModuleType) -> Source:
+def _source_of(module: ModuleType) -> PythonFile:
     return sources.read(Path(str(module.__file__)))
 
 
 @functools.cache
 def _definitions(module: ModuleType) -> dict[str, list[ast.stmt]]:
-    """The statements that define each of its own names."""
+    """For each name that the module defines itself, the statements that define it."""
     found: dict[str, list[ast.stmt]] = {}
     for statement in _source_of(module).statements:
         if isinstance(statement, ast.FunctionDef | ast.ClassDef | ast.Assign | ast.AnnAssign):
@@ -159,13 +164,13 @@ def _definitions(module: ModuleType) -> dict[str, list[ast.stmt]]:
 
 @functools.cache
 def _imported(module: ModuleType) -> dict[str, str]:
-    """The dotted name that each of its imported names stands for."""
+    """For each name that the module imports, the dotted name that it stands for."""
     pairs = _source_of(module).imports
     return {str(scopes.imported_name(pair[1])): scopes.import_target(*pair) for pair in pairs}
 
 
 def _literal(value: str | dict) -> str:
-    """Python for `value`, in which a text of several lines can still be read."""
+    """A Python literal for `value`. Text of several lines keeps its lines, to stay readable."""
     if isinstance(value, dict):
         items = (f"    {key!r}: {_literal(item)},\n" for key, item in value.items())
         return f"{{\n{''.join(items)}}}"
@@ -187,13 +192,13 @@ def mentions(node: ast.AST, names: Mapping[str, str]) -> Iterator[tuple[list[ast
         if root.id in names:
             yield [root, *chain], names[root.id] + attributes
         return
-    for child, hidden in _parts_of(root):
+    for child, hidden in _children(root):
         seen = {k: v for k, v in names.items() if k not in hidden} if hidden else names
         yield from mentions(child, seen)
 
 
-def _parts_of(node: ast.AST) -> Iterator[tuple[ast.AST, set[str]]]:
-    """Its children, each with the names that are local there."""
+def _children(node: ast.AST) -> Iterator[tuple[ast.AST, set[str]]]:
+    """The node's children, each with the local names that hide globals inside that child."""
     inside: list[ast.AST] = []
     local: set[str] = set()
     if isinstance(node, scopes.Function):

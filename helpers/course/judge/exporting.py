@@ -6,18 +6,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from helpers.course.judge import bundler, leaderboard
-from helpers.course.judge.bundler import CannotInline, Inliner
+from helpers.course.judge.bundler import Bundler, CannotBundle
 from helpers.course.judge.leaderboard import Objection
-from helpers.course.judge.sources import Edit, Source
+from helpers.course.judge.sources import Edit, PythonFile
 from helpers.notebook import scopes
 
 _HEADER = "# Made by `add2sort export`. It runs without the course."
 _COURSE = "# From the course (add2sort, MIT licence): the parts that the entry below uses."
 _ENTRY = "# The entry."
-# What an exported `helpers.cuda` lacks, by the attribute that gives it away.
 _NO_GRAPHS = "Exported CUDA C++ is launched on the default stream, which a graph cannot capture."
 _ONLY_LAUNCHES = "An exported kernel can only be launched. Write the number in."
-_LACKING = {
+# Attributes that cannot be used with an exported `helpers.cuda`, each with the reason.
+_UNSUPPORTED = {
     **dict.fromkeys(("CUDAGraph", "make_graphed_callables"), _NO_GRAPHS),
     **dict.fromkeys(("occupancy", "resources", "ptx"), _ONLY_LAUNCHES),
 }
@@ -25,19 +25,19 @@ _LACKING = {
 
 @dataclass(frozen=True)
 class Export:
-    text: str  # of no use if there are objections
+    text: str  # empty if there are objections
     objections: list[Objection]
 
 
-def exported(source: Source, name: str) -> Export:
+def exported(source: PythonFile, name: str) -> Export:
     """`source` as an entry for the leaderboard of this `name`."""
     if objections := leaderboard.objections(source, name):
         return Export("", objections)
     if "custom_kernel" not in scopes.Scope(source.statements).assigned:
         return Export("", [Objection("It defines no function `custom_kernel(data)`.")])
-    inliner = Inliner(re.findall(r"\w+", source.text))
-    edits, faults = _replacements(source, inliner)
-    faults = faults or dict(_clashes(source, inliner))
+    bundle = Bundler(re.findall(r"\w+", source.text))
+    edits, faults = _replacements(source, bundle)
+    faults = faults or dict(_conflicts(source, bundle))
     if faults:
         return Export("", [Objection.at(source, line, faults[line]) for line in sorted(faults)])
 
@@ -48,7 +48,7 @@ def exported(source: Source, name: str) -> Export:
     parts = [
         "\n".join([f"#!POPCORN leaderboard {name}", *settings, _HEADER]),
         *map(ast.unparse, futures),
-        *([_COURSE, f"{inliner.text}\n", _ENTRY] if inliner.definitions else []),
+        *([_COURSE, f"{bundle.text}\n", _ENTRY] if bundle.definitions else []),
         source.edited(edits).strip("\n"),
     ]
     text = "\n\n".join(parts) + "\n"
@@ -59,72 +59,72 @@ def exported(source: Source, name: str) -> Export:
     return Export(text, [])
 
 
-def objections_as_it_is(source: Source, problem: str, name: str) -> list[Objection]:
-    """Why the leaderboard of this `name` would not take the file itself."""
+def objections_as_it_is(source: PythonFile, problem: str, name: str) -> list[Objection]:
+    """Why the leaderboard called `name` would refuse the file if it were sent without `export`."""
     found = leaderboard.objections(source, name)
     command = f"`add2sort export FILE --problem {problem}`"
     content = source.file.read_bytes()
     if source.file.suffix != ".py" or content.decode(errors="ignore").encode() != content:
         found.append(Objection(f"It must be a .py file in UTF-8. {command} makes one."))
-    if lines := [node.lineno for node, alias in source.imports if _ours(node, alias)]:
+    if lines := [node.lineno for node, alias in source.imports if _is_course_import(node, alias)]:
         reason = "It imports `helpers`, which is not installed there."
         further = [each for each in exported(source, name).objections if each not in found]
-        cure = "" if further else f" {command} copies in what it uses."
-        found += [Objection.at(source, min(lines), reason + cure), *further]
+        remedy = "" if further else f" {command} copies in what it uses."
+        found += [Objection.at(source, min(lines), reason + remedy), *further]
     return found
 
 
-def _ours(node: ast.Import | ast.ImportFrom, alias: ast.alias) -> bool:
+def _is_course_import(node: ast.Import | ast.ImportFrom, alias: ast.alias) -> bool:
     return scopes.import_target(node, alias).split(".")[0] == "helpers"
 
 
-def _replacements(source: Source, inliner: Inliner) -> tuple[list[Edit], dict[int, str]]:
-    """An edit for each mention of the course, and by line, why one could not be made."""
+def _replacements(source: PythonFile, bundle: Bundler) -> tuple[list[Edit], dict[int, str]]:
+    """The edits that point each use of `helpers` at its copy, and the errors by line number."""
     edits, faults, names = [], {}, {}
     assigned = bundler.assigned_in(source.statements)
     for node, alias in source.imports:
-        if not _ours(node, alias):
+        if not _is_course_import(node, alias):
             continue
         name, target = scopes.imported_name(alias), scopes.import_target(node, alias)
         if name is None:
             faults[node.lineno] = "Import what you need by name, and not with `*`."
-        elif name in assigned or {target} != _meanings(source, name):
+        elif name in assigned or {target} != _imported_as(source, name):
             faults[node.lineno] = f"`{name}` also names something else here. Rename one of them."
         else:
             names[name] = target
     for statement in source.statements:
         for chain, dotted in bundler.mentions(statement, names):
             try:
-                edits.append(inliner.edit_for(source, chain, dotted))
-            except CannotInline as error:
+                edits.append(bundle.edit_for(source, chain, dotted))
+            except CannotBundle as error:
                 faults.setdefault(chain[0].lineno, f"`{dotted}` cannot be exported. {error}")
     return edits, faults
 
 
-def _meanings(source: Source, name: str) -> set[str]:
-    """All that the file imports under this name."""
+def _imported_as(source: PythonFile, name: str) -> set[str]:
+    """The dotted name of everything that the file imports under this name."""
     pairs = source.imports
     return {scopes.import_target(*pair) for pair in pairs if scopes.imported_name(pair[1]) == name}
 
 
-def _clashes(source: Source, inliner: Inliner) -> Iterator[tuple[int, str]]:
-    """Where the user's code and the copied code would not work together."""
-    copied = scopes.Scope(ast.parse("\n".join(inliner.definitions)).body)
+def _conflicts(source: PythonFile, bundle: Bundler) -> Iterator[tuple[int, str]]:
+    """The line and the reason, wherever the user's code would not work with the copied code."""
+    copied = scopes.Scope(ast.parse("\n".join(bundle.definitions)).body)
     needed = (copied.reads | copied.reads_when_called) - copied.assigned
     for statement in source.statements:
         for name in scopes.Scope([statement]).assigned & needed:
-            others = {each for each in _meanings(source, name) if not each.startswith("helpers.")}
-            if others - {inliner.imports.get(name)} or name in bundler.assigned_in([statement]):
+            others = {one for one in _imported_as(source, name) if not one.startswith("helpers.")}
+            if others - {bundle.imports.get(name)} or name in bundler.assigned_in([statement]):
                 yield statement.lineno, f"The course's code needs the name `{name}`. Rename yours."
-    for node in source.nodes() if inliner.has_cuda else ():
+    for node in source.nodes() if bundle.has_cuda else ():
         match node:
-            case ast.Attribute(_, name) | ast.alias(name) if name in _LACKING:
-                yield node.lineno, _LACKING[name]
+            case ast.Attribute(_, name) | ast.alias(name) if name in _UNSUPPORTED:
+                yield node.lineno, _UNSUPPORTED[name]
 
 
-def _without_course_imports(source: Source) -> Iterator[Edit]:
-    for node in dict.fromkeys(pair[0] for pair in source.imports if _ours(*pair)):
-        if others := [alias for alias in node.names if not _ours(node, alias)]:
+def _without_course_imports(source: PythonFile) -> Iterator[Edit]:
+    for node in dict.fromkeys(pair[0] for pair in source.imports if _is_course_import(*pair)):
+        if others := [alias for alias in node.names if not _is_course_import(node, alias)]:
             yield source.replacing(node, ast.unparse(ast.Import(others)))
         else:
             yield source.removing(node)

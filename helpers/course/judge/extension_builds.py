@@ -1,4 +1,7 @@
-"""Let a submission build extensions with the course's nvcc, and have its builds counted."""
+"""Let a submission build extensions with the course's nvcc, and count its builds.
+
+The counts are for the hazard "recompiling".
+"""
 
 import functools
 import hashlib
@@ -16,14 +19,17 @@ from helpers.exercises.rules.builds import counted
 from helpers.kernels import cuda_build
 from helpers.kernels.cuda_build_child import set_up_nvcc
 
-# On import, torch complains if it finds a toolkit and no GPU. The report says that better.
+# On import, torch warns if it finds a toolkit and no GPU. The judgement already says so.
 logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)
 from torch.utils import cpp_extension  # noqa: E402
 
 
 @functools.cache
 def prepare() -> None:
-    """Call this before the import, which may keep its own references to what is replaced here."""
+    """Set up nvcc, and wrap each function that builds something so that its calls are counted.
+
+    Call this before importing the submission, which may keep references to the original functions.
+    """
     offer_toolkit()
     triton.knobs.compilation.listener = counted("Triton compilation", lambda **_: None)
     watched: list[tuple[object, str, str]] = [
@@ -44,14 +50,18 @@ def offer_toolkit() -> None:
 
 
 def _in_own_folder(load_inline: Callable[..., Any]) -> Callable[..., Any]:
-    """Submissions share names, and a build that the time limit ends leaves torch's lock behind."""
+    """Wrap `load_inline` so that each different source is built in a folder of its own.
+
+    Two submissions may give their extensions the same name. The wrapper also removes torch's lock
+    file, which stays behind when the time limit ends a build.
+    """
 
     @functools.wraps(load_inline)
     def load(name: str, *args: Any, **kwargs: Any) -> Any:
         if kwargs.get("build_directory"):
             return load_inline(name, *args, **kwargs)
         folder = _folder(name, args, kwargs, torch.__file__, torch.__version__)
-        with FileLock(folder / "judge.lock"):  # this one goes when its holder does
+        with FileLock(folder / "judge.lock"):  # which is released if its process dies
             (folder / "lock").unlink(missing_ok=True)
             return load_inline(name, *args, **kwargs | {"build_directory": str(folder)})
 

@@ -4,15 +4,16 @@ import textwrap
 from dataclasses import dataclass, field
 from typing import Literal
 
-from helpers.bench.sweeps import Sweep
+from helpers import units
+from helpers.bench.sweep_results import Sweep, disturbance_notes, ratio_text
 from helpers.bench.timing import Clock
 from helpers.course.judge.leaderboard import Objection, listed
-from helpers.course.judge.time_tables import time_table
 from helpers.show.display import Notice, Table, Tone, printable
 
-Verdict = Literal["right", "wrong", "crashed", "timed out", "cannot be judged", "needs a GPU"]
+JudgeVerdict = Literal["right", "wrong", "crashed", "timed out", "cannot be judged", "needs a GPU"]
 
-_VERDICTS: dict[Verdict, tuple[int, Tone, str]] = {
+# For each verdict: the exit status of `add2sort check`, and the tone and title of its notice.
+_VERDICTS: dict[JudgeVerdict, tuple[int, Tone, str]] = {
     "right": (0, "good", "Right."),
     "wrong": (1, "bad", "Wrong."),
     "crashed": (1, "bad", "Crashed."),
@@ -20,11 +21,13 @@ _VERDICTS: dict[Verdict, tuple[int, Tone, str]] = {
     "cannot be judged": (2, "bad", "Cannot be judged."),
     "needs a GPU": (3, "info", "Not judged: needs a GPU."),
 }
-_WIDTH = 100
+_WIDTH = 100  # characters, in a terminal
 
 
 @dataclass(frozen=True)
 class Hazard:
+    """A fault that does not change the verdict, such as a result that a later call overwrites."""
+
     title: str
     evidence: str
     why: str
@@ -32,17 +35,19 @@ class Hazard:
 
 @dataclass(repr=False)
 class Judgement:
-    verdict: Verdict
+    """What `judge` returns. docs/check.md lists its attributes, so their names are public."""
+
+    verdict: JudgeVerdict
     message: str
-    position: int | None = None  # the first wrong one, in the flattened result
+    position: int | None = None  # of the first wrong element, in the flattened result
     detail: str = ""
     hazards: dict[str, Hazard] = field(default_factory=dict)  # by name
     cleared: list[str] = field(default_factory=list)  # the hazards looked for and not found
     unchecked: dict[str, str] = field(default_factory=dict)  # what was not checked, and why
     times: Sweep | None = None  # its first contender is the submission
-    caveats: list[str] = field(default_factory=list)  # about those times
-    scope: str = ""  # how far a right answer was shown to be right, if not at every standard size
-    objections: list[Objection] = field(default_factory=list)  # that GPU MODE would have
+    caveats: list[str] = field(default_factory=list)  # what to bear in mind about the times
+    scope: str = ""  # the sizes that a right answer was tried at, if not every standard size
+    objections: list[Objection] = field(default_factory=list)  # why GPU MODE would refuse the file
 
     @property
     def exit_status(self) -> int:
@@ -81,6 +86,24 @@ class Judgement:
     def _repr_html_(self) -> str:
         blocks = (part._repr_html_() for part in self._parts())
         return "".join(f'<div style="margin-bottom:8px">{block}</div>' for block in blocks)
+
+
+def time_table(times: Sweep, clock: Clock = "device") -> Table:
+    """The first contender's times, and how many times faster than each peer that is."""
+    own, *peers = times.contenders
+    rows = []
+    for n, mine in times.curve(own).items():
+        row = [units.count(n), mine.on(clock).text]
+        for peer in peers:
+            if theirs := times.curve(peer).get(n):
+                row += [theirs.on(clock).text, ratio_text(times.speedups(own, peer, clock)[n])]
+            else:
+                row += ["", ""]
+        rows.append(row)
+    header = ["size", own, *(cell for peer in peers for cell in (peer, "speed-up"))]
+    note = f"Median {clock} time, {times.cache} L2, {times.origin}. Above 1×, {own} is faster."
+    warnings = disturbance_notes(point.timing.on(clock) for point in times.points)
+    return Table(header, rows, "\n".join([note, *times.missing(), *warnings]))
 
 
 def _as_text(part: Notice | Table) -> str:

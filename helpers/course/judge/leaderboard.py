@@ -6,28 +6,30 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from helpers.course.judge.sources import Source
+from helpers.course.judge.sources import PythonFile
 
 LARGEST_FILE = 1_000_000  # bytes
 FORBIDDEN_WORD = "stream"
 TOO_LARGE = f"A file may have {LARGEST_FILE:,} bytes at most."
-_MOST_LISTED = 8
-_GIVEN = {"task", "utils", "reference"}  # the modules that lie beside a submission there
+_MAX_LISTED = 8
+_PROVIDED = {"task", "utils", "reference"}  # which the leaderboard puts beside a file
 _ONLY_DEFAULT = "Work on any but the default stream is against the rules."
 _ONE_FILE = "Only one file is sent, so copy what it needs into this one."
-_JOINS = re.compile(r"""["']\s*\+?\s*["']|\s*##\s*""")  # of two strings, or two C++ tokens
+_CONCATENATION = re.compile(r"""["']\s*\+?\s*["']|\s*##\s*""")  # of two strings, or two C++ tokens
 _LAUNCH = re.compile(r"<<<(.*?)>>>", re.DOTALL)
 _DIRECTIVE = re.compile(r"#!POPCORN\s+leaderboard\s+(\S+)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Objection:
+    """One reason why a leaderboard would refuse a file."""
+
     reason: str
     line: int | None = None
-    code: str = ""  # that line
+    code: str = ""  # the text of that line
 
     @classmethod
-    def at(cls, source: Source, line: int, reason: str) -> "Objection":
+    def at(cls, source: PythonFile, line: int, reason: str) -> "Objection":
         return cls(reason, line, source.lines[line - 1].strip()[:100])
 
     def __str__(self) -> str:
@@ -35,11 +37,11 @@ class Objection:
 
 
 def listed(objections: list[Objection]) -> str:
-    rest = len(objections) - _MOST_LISTED
-    return "\n".join([*map(str, objections[:_MOST_LISTED]), *[f"And {rest:,} more."] * (rest > 0)])
+    rest = len(objections) - _MAX_LISTED
+    return "\n".join([*map(str, objections[:_MAX_LISTED]), *[f"And {rest:,} more."] * (rest > 0)])
 
 
-def objections(source: Source, leaderboard: str) -> list[Objection]:
+def objections(source: PythonFile, leaderboard: str) -> list[Objection]:
     """What the leaderboard of this name would refuse, and `add2sort export` will not change."""
     if len(source.text.encode()) > LARGEST_FILE:
         return [Objection(TOO_LARGE)]
@@ -47,22 +49,23 @@ def objections(source: Source, leaderboard: str) -> list[Objection]:
     for number, line in enumerate(first_comments(source), start=1):
         if (named := _DIRECTIVE.match(line)) and named[1] != leaderboard:
             found.append((number, f"It names another leaderboard than {leaderboard}."))
-    reasons = dict(reversed(found))  # the first for each line
+    reasons = dict(reversed(found))  # keeps the first reason for each line
     return [Objection.at(source, line, reasons[line]) for line in sorted(reasons)]
 
 
-def first_comments(source: Source) -> list[str]:
+def first_comments(source: PythonFile) -> list[str]:
     """The lines in which the service looks for its `#!POPCORN` settings."""
     found = re.match(r"(#.*\n)*", source.text)
     return found[0].splitlines() if found else []
 
 
-def _streams(source: Source) -> Iterator[tuple[int, str]]:
+def _streams(source: PythonFile) -> Iterator[tuple[int, str]]:
+    """The line and the reason, wherever the file may use a stream other than the default one."""
     for number, line in enumerate(source.lines, start=1):
         if FORBIDDEN_WORD in line.lower():
             refusal = f'A file is refused if it has the word "{FORBIDDEN_WORD}", even in a comment.'
             yield number, f"{refusal} {_ONLY_DEFAULT}"
-        elif FORBIDDEN_WORD in _JOINS.sub("", line).lower():
+        elif FORBIDDEN_WORD in _CONCATENATION.sub("", line).lower():
             yield number, f"It names a stream, in pieces. {_ONLY_DEFAULT}"
     for launch in _LAUNCH.finditer(source.text):
         settings = launch[1]
@@ -73,7 +76,9 @@ def _streams(source: Source) -> Iterator[tuple[int, str]]:
             yield number, f"A launch's fourth setting chooses a stream. {_ONLY_DEFAULT}"
 
 
-def _other_files(source: Source) -> Iterator[tuple[int, str]]:
+def _other_files(source: PythonFile) -> Iterator[tuple[int, str]]:
+    """The line and the reason, wherever the file needs another file in its folder."""
+
     def lies_beside(name: str) -> bool:
         return name != source.file.name and os.path.isfile(source.file.parent / name)
 
@@ -89,6 +94,9 @@ def _other_files(source: Source) -> Iterator[tuple[int, str]]:
             case _:
                 continue
         for module in modules:
-            path, own = module.replace(".", "/"), module.split(".")[0] not in {"helpers", *_GIVEN}
+            path, own = (
+                module.replace(".", "/"),
+                module.split(".")[0] not in {"helpers", *_PROVIDED},
+            )
             if own and (lies_beside(f"{path}.py") or lies_beside(f"{path}/__init__.py")):
                 yield node.lineno, f"It imports your module `{module}`. {_ONE_FILE}"

@@ -1,4 +1,8 @@
-"""Lead a submission through its steps, and turn whatever happens to it into a judgement."""
+"""Run the judge's steps on a submission, and turn their results and crashes into a `Judgement`.
+
+This runs in the caller's process. The steps are in `worker_steps` and `exercises.rules.hazards`.
+Without a GPU, the worker uses the simulator, which messages call "the model of the GPU".
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -11,28 +15,30 @@ from typing import Any
 from gpusim.core.errors import Unavailable
 from gpusim.worker import Crashed, Raised, TimedOut, Worker, WorkerError
 from helpers import device
-from helpers.course.judge import exporting, sources, trials, worker_steps
+from helpers.bench import records
+from helpers.bench.sweep_results import Sweep
+from helpers.course.judge import exporting, sources, worker_steps
 from helpers.course.judge.judgement import Hazard, Judgement
 from helpers.course.judge.leaderboard import Objection
 from helpers.course.judge.standard import LEADERBOARDS, PROBLEMS
-from helpers.course.judge.timed import BUILD_SECONDS, time_submission
 from helpers.exercises import Answer, Wrong, rules
 from helpers.exercises.rules import hazards
 from helpers.exercises.rules.configurations import WrongTuning
 from helpers.problems import Problem
 
 QUICK_SIZES = 3
-LONGEST_LIMIT = 86_400  # seconds
-MODEL_SECONDS = 20  # for the model's one try at a standard size
-UNSAFE = "unsafe"  # the hazard that a trace finds, where the others have probes
+MAX_TIME_LIMIT = 86_400  # seconds
+BUILD_SECONDS = 900  # for starting the worker, and for building the course's own kernels
+SIMULATOR_SECONDS = 20  # for a step on the simulator that is left out if it takes longer
+UNSAFE = "unsafe"  # the name of the one hazard that a trace finds; probes find the others
 NO_GPU = f"That needs a GPU ({device.WHY_NO_GPU})."
 NO_MEMORY = "There is too little free memory on the GPU."
-# The exceptions by which the model of the GPU reports what a real one would let pass.
+# The simulator raises these exceptions for faults that a real GPU would let pass.
 _FAULTS = {"OutOfBounds": "it reached outside a tensor", "StreamRace": "two streams raced"}
 
 
 @dataclass
-class _Submission:
+class _SubmittedFile:
     """A file in a worker. After a step that kills the worker, the next step gets a new one."""
 
     worker: Worker
@@ -41,13 +47,13 @@ class _Submission:
     time_limit: float
     loaded: bool = False
 
-    def run(self, step: Callable[..., Any], *args: Any, at_most: float = math.inf) -> Any:
-        if not self.loaded and step is not worker_steps.nothing:
-            self.run(worker_steps.nothing)  # the import has a time limit to itself
+    def run(self, step: Callable[..., Any], *args: Any, max_seconds: float = math.inf) -> Any:
+        if not self.loaded and step is not worker_steps.only_import:
+            self.run(worker_steps.only_import)  # the import has a time limit to itself
         call = (str(self.file), self.name, step, *args)
         try:
             result = self.worker.call(
-                worker_steps.run, *call, timeout=min(self.time_limit, at_most)
+                worker_steps.run, *call, timeout=min(self.time_limit, max_seconds)
             )
         except (Crashed, TimedOut):
             self.loaded = False
@@ -55,11 +61,11 @@ class _Submission:
         self.loaded = True
         return result
 
-    def broken_rule(self, model: Worker) -> Wrong | None:
+    def broken_rule(self, simulator: Worker) -> Wrong | None:
         """What the trace of a small call shows that its values hide, such as a race."""
         problem = PROBLEMS[self.name]
         n = problem.sizes.small[-1]
-        answer = Answer(partial(worker_steps.call, str(self.file)), model, self.time_limit)
+        answer = Answer(partial(worker_steps.call, str(self.file)), simulator, self.time_limit)
         try:
             rules.check_on_model(answer, problem, problem.fresh(n))
         except Wrong as fault:
@@ -70,63 +76,64 @@ class _Submission:
 def examine(
     worker: Worker, file: Path, name: str, *, quick: bool, time_limit: float, timed: bool = True
 ) -> Judgement:
+    """Judge `file` in `worker`, on the problem called `name`. Tests turn `timed` off for speed."""
     if name not in PROBLEMS:
         raise ValueError(f"problem must be one of {', '.join(PROBLEMS)}, not {name!r}")
-    if not 0 < time_limit <= LONGEST_LIMIT:
-        raise ValueError(f"the time limit must be above 0 and at most {LONGEST_LIMIT:,} seconds")
+    if not 0 < time_limit <= MAX_TIME_LIMIT:
+        raise ValueError(f"the time limit must be above 0 and at most {MAX_TIME_LIMIT:,} seconds")
     try:
         source = sources.read(file)
     except sources.NotPython as error:
         return Judgement("cannot be judged", error.message, detail=error.detail)
     try:
-        worker.call(worker_steps.ready, timeout=BUILD_SECONDS)
+        worker.call(worker_steps.start_up, timeout=BUILD_SECONDS)
     except (WorkerError, Unavailable) as error:
         return Judgement("cannot be judged", "The judge could not start.", detail=str(error))
     objections = exporting.objections_as_it_is(source, name, LEADERBOARDS[name])
     try:
-        submission = _Submission(worker, file.absolute(), name, time_limit)
+        submission = _SubmittedFile(worker, file.absolute(), name, time_limit)
         judgement = _examine(submission, quick, timed)
-    except device.NeedsGPU as lack:
+    except device.NeedsGPU as error:
         unchecked = dict.fromkeys(("verdict", "times", "hazards"), NO_GPU)
-        judgement = Judgement("needs a GPU", str(lack), unchecked=unchecked)
-    except Unavailable as trouble:
-        return Judgement("cannot be judged", "This machine could not run it.", detail=str(trouble))
+        judgement = Judgement("needs a GPU", str(error), unchecked=unchecked)
+    except Unavailable as error:
+        return Judgement("cannot be judged", "This machine could not run it.", detail=str(error))
     judgement.objections[:0] = objections
     return judgement
 
 
-def _examine(submission: _Submission, quick: bool, timed: bool) -> Judgement:
+def _examine(submission: _SubmittedFile, quick: bool, timed: bool) -> Judgement:
     try:
-        submission.run(worker_steps.nothing)
+        submission.run(worker_steps.only_import)
     except Raised as error:
         message = f"Importing {submission.file.name} failed."
         return Judgement("cannot be judged", message, detail=str(error))
     except WorkerError as error:
-        return _stopped(error, "While the file was being imported")
+        return _failed(error, "While the file was being imported")
 
-    judgement, sizes = _exactness(submission, quick)
+    judgement, sizes = _check_sizes(submission, quick)
     if judgement.verdict == "wrong":
-        _look_at_autotuners(submission, judgement)
+        _explain_autotuning(submission, judgement)
     elif judgement.verdict == "right" and not device.HAS_GPU:
-        judgement = _on_the_model(submission, judgement)
+        judgement = _check_on_simulator(submission, judgement)
     elif judgement.verdict == "right" and timed:
-        judgement = _time(submission, sizes, judgement)
+        judgement = _add_times(submission, sizes, judgement)
     if judgement.verdict == "right":
-        _leaderboard_tests(submission, judgement)
-        _probe(submission, judgement)
+        _run_leaderboard_tests(submission, judgement)
+        _probe_hazards(submission, judgement)
         if device.HAS_GPU:
-            _trace_too(submission, judgement)
+            _trace_for_hazards(submission, judgement)
     elif judgement.exit_status == 1:
         judgement.unchecked = dict.fromkeys(("times", "hazards"), "The right answer comes first.")
     return judgement
 
 
-def _is(error: Exception, kind: str) -> bool:
+def _raised(error: Exception, kind: str) -> bool:
     return isinstance(error, Raised) and error.kind == kind
 
 
-def _stopped(error: WorkerError, when: str) -> Judgement:
-    """The judgement on a submission that gave no answer."""
+def _failed(error: WorkerError, when: str) -> Judgement:
+    """The judgement on a submission that raised, crashed or ran out of time."""
     if isinstance(error, TimedOut):
         return Judgement("timed out", f"{when}, it ran out of time.", detail=str(error))
     if not isinstance(error, Raised):
@@ -136,7 +143,7 @@ def _stopped(error: WorkerError, when: str) -> Judgement:
     return Judgement("crashed", f"{when}, it raised an exception.", detail=str(error))
 
 
-def _exactness(submission: _Submission, quick: bool) -> tuple[Judgement, list[int]]:
+def _check_sizes(submission: _SubmittedFile, quick: bool) -> tuple[Judgement, list[int]]:
     """The judgement so far, and the sizes at which the answer was right."""
     problem, passed, unchecked = PROBLEMS[submission.name], [], {}
     for number, n in enumerate(problem.sizes.here):
@@ -144,12 +151,12 @@ def _exactness(submission: _Submission, quick: bool) -> tuple[Judgement, list[in
             unchecked[problem.describe(n)] = "A quick check leaves out the largest sizes."
             continue
         try:
-            if wrong := submission.run(trials.exactness, n):
+            if wrong := submission.run(worker_steps.check_size, n):
                 return Judgement("wrong", *wrong), []
             passed.append(n)
         except WorkerError as error:
-            if not _is(error, "OutOfMemoryError"):
-                return _stopped(error, f"At {problem.describe(n)}"), []
+            if not _raised(error, "OutOfMemoryError"):
+                return _failed(error, f"At {problem.describe(n)}"), []
             unchecked[problem.describe(n)] = NO_MEMORY
     if not passed:
         return Judgement("cannot be judged", "The GPU's memory ran out at every size."), []
@@ -165,8 +172,8 @@ def _up_to(problem: Problem, n: int) -> str:
     return f"up to {problem.describe(n)}, and not tried above that"
 
 
-def _on_the_model(submission: _Submission, judgement: Judgement) -> Judgement:
-    """With no GPU: the rules that a trace can check, and the least standard size if it is quick."""
+def _check_on_simulator(submission: _SubmittedFile, judgement: Judgement) -> Judgement:
+    """Without a GPU: trace a small call, then try the smallest standard size if that is quick."""
     problem = PROBLEMS[submission.name]
     try:
         if fault := submission.broken_rule(submission.worker):
@@ -176,24 +183,24 @@ def _on_the_model(submission: _Submission, judgement: Judgement) -> Judgement:
         judgement.unchecked[UNSAFE] = f"The trace failed. {error}"
     n, untried = problem.sizes.standard[0], "standard sizes"
     try:
-        if wrong := submission.run(trials.once, n, at_most=MODEL_SECONDS):
+        if wrong := submission.run(worker_steps.check_once, n, max_seconds=SIMULATOR_SECONDS):
             return Judgement("wrong", *wrong)
         judgement.message += f" {problem.claim} on one input at {problem.describe(n)}."
         judgement.scope, untried = _up_to(problem, n), "larger sizes"
     except TimedOut:
-        pass  # the model is slow, which is no fault of the file's
+        pass  # the simulator is slow, which is not the submission's fault
     except WorkerError as error:
-        return _stopped(error, f"At {problem.describe(n)}")
+        return _failed(error, f"At {problem.describe(n)}")
     judgement.unchecked |= dict.fromkeys((untried, "times"), NO_GPU)
     return judgement
 
 
-def _trace_too(submission: _Submission, judgement: Judgement) -> None:
-    """With a GPU, whose verdict stands: a fault in a trace is a hazard."""
+def _trace_for_hazards(submission: _SubmittedFile, judgement: Judgement) -> None:
+    """With a GPU: trace a small call too. The GPU decides the verdict, so a fault is a hazard."""
     try:
-        with Worker("interpreter") as model:
-            fault = submission.broken_rule(model)
-            _watch_bounds(replace(submission, worker=model), judgement)
+        with Worker("interpreter") as simulator:
+            fault = submission.broken_rule(simulator)
+            _check_bounds(replace(submission, worker=simulator), judgement)
     except (WorkerError, device.NeedsGPU) as error:
         judgement.unchecked[UNSAFE] = f"The model of the GPU could not trace it. {error}"
         return
@@ -205,53 +212,86 @@ def _trace_too(submission: _Submission, judgement: Judgement) -> None:
         judgement.cleared.append(UNSAFE)
 
 
-def _watch_bounds(on_model: _Submission, judgement: Judgement) -> None:
-    """Repeat probes that the GPU has cleared. Only the bounds count: it has judged the values."""
+def _check_bounds(simulated: _SubmittedFile, judgement: Judgement) -> None:
+    """Repeat on the simulator the probes that passed on the GPU, to find accesses out of bounds.
+
+    Any other failure is ignored, because the GPU has already judged the values.
+    """
     for kind in hazards.KINDS:
         if kind.watch_bounds and kind.name in judgement.cleared:
             try:
-                on_model.run(kind.probe, at_most=MODEL_SECONDS)
+                simulated.run(kind.probe, max_seconds=SIMULATOR_SECONDS)
             except (WorkerError, device.NeedsGPU) as error:
-                if _is(error, "OutOfBounds"):
+                if _raised(error, "OutOfBounds"):
                     judgement.cleared.remove(kind.name)
                     judgement.hazards[kind.name] = Hazard(kind.title, str(error), kind.why)
 
 
-def _look_at_autotuners(submission: _Submission, judgement: Judgement) -> None:
-    """Add to a wrong result what the model shows, if it points to an autotuner."""
+def _explain_autotuning(submission: _SubmittedFile, judgement: Judgement) -> None:
+    """If a trace shows that an autotuner caused the wrong result, add that to the message."""
     if b"autotune" not in submission.file.read_bytes():  # spares other files a second worker
         return
     # In a new worker, the autotuners have not chosen yet.
-    with suppress(WorkerError, device.NeedsGPU), Worker("interpreter") as model:
-        fault = submission.broken_rule(model)
+    with suppress(WorkerError, device.NeedsGPU), Worker("interpreter") as simulator:
+        fault = submission.broken_rule(simulator)
         if isinstance(fault, WrongTuning):
             judgement.message += f"\n{fault.message}"
 
 
-def _time(submission: _Submission, sizes: Sequence[int], judgement: Judgement) -> Judgement:
-    timed = time_submission(submission.worker, submission.run, submission.name, sizes)
-    if timed.stopped:
-        return _stopped(*timed.stopped)
-    if timed.wrong:
-        return Judgement("wrong", timed.wrong)
-    judgement.times, judgement.caveats = timed.times, timed.caveats
-    judgement.unchecked |= timed.unchecked
+def _add_times(submission: _SubmittedFile, sizes: Sequence[int], judgement: Judgement) -> Judgement:
+    """`judgement` with the times at `sizes`, or a new one if the submission fails when timed."""
+    name, caveats = submission.name, set()
+    try:
+        submission.worker.call(worker_steps.warm_up_peers, name, timeout=BUILD_SECONDS)
+    except WorkerError as error:
+        judgement.unchecked["times"] = f"The course's own contenders did not run. {error}"
+        return judgement
+    for n in sizes:
+        size = PROBLEMS[name].describe(n)
+        when = f"At {size}, when called again and again to be timed"
+        try:
+            fields, restored = submission.run(worker_steps.measure_at, name, n)
+            measured = records.from_fields(Sweep, fields)
+        except TimedOut:
+            judgement.unchecked[f"times from {size}"] = "Timing took too long."
+            break
+        except WorkerError as error:
+            return _failed(error, when)
+        except ValueError as error:
+            return _failed(Crashed(f"It sent times that cannot be: {error}"), when)
+        for gap in measured.wrong:
+            if gap.contender == worker_steps.SUBMISSION:
+                return Judgement("wrong", f"{when}: {gap.detail}")
+        if not (own := measured.curve(worker_steps.SUBMISSION)):
+            judgement.unchecked[f"times at {size}"] = NO_MEMORY
+            continue
+        if restored:
+            caveats.add("It changes its input, so each timed call includes a copy to restore it.")
+        if own[n].waits:
+            caveats.add("It waits for the GPU, so its device time includes the host's gaps.")
+        if judgement.times:
+            judgement.times.points += measured.points
+            judgement.times.gaps += measured.gaps
+        else:
+            judgement.times = measured
+    judgement.caveats = sorted(caveats)
     return judgement
 
 
-def _leaderboard_tests(submission: _Submission, judgement: Judgement) -> None:
+def _run_leaderboard_tests(submission: _SubmittedFile, judgement: Judgement) -> None:
     try:
-        failure = submission.run(trials.leaderboard_tests)
+        failure = submission.run(worker_steps.leaderboard_tests)
     except (device.NeedsGPU, WorkerError) as error:
         failure = str(error)
-        if isinstance(error, device.NeedsGPU | TimedOut) or _is(error, "OutOfMemoryError"):
+        if isinstance(error, device.NeedsGPU | TimedOut) or _raised(error, "OutOfMemoryError"):
             judgement.unchecked["the leaderboard's tests"] = failure
             return
     if failure:
         judgement.objections.append(Objection(f"It fails on inputs like their tests. {failure}"))
 
 
-def _probe(submission: _Submission, judgement: Judgement) -> None:
+def _probe_hazards(submission: _SubmittedFile, judgement: Judgement) -> None:
+    """Run each hazard's probe as a step of its own, so that one crash hides no other hazard."""
     for kind in hazards.KINDS:
         if not kind.applies_to(PROBLEMS[submission.name]):
             continue
@@ -260,12 +300,12 @@ def _probe(submission: _Submission, judgement: Judgement) -> None:
             continue
         try:
             evidence = submission.run(kind.probe)
-        except device.NeedsGPU as lack:
-            judgement.unchecked[kind.name] = str(lack)
+        except device.NeedsGPU as error:
+            judgement.unchecked[kind.name] = str(error)
             continue
         except WorkerError as error:
             evidence = str(error)
-            if _is(error, "OutOfMemoryError"):
+            if _raised(error, "OutOfMemoryError"):
                 judgement.unchecked[kind.name] = NO_MEMORY
                 continue
             if not kind.failure_counts:

@@ -1,4 +1,4 @@
-"""A Python file's text and tree: reading it, or saying why it is no program, and editing it."""
+"""Read and parse a submitted Python file, and edit its text without losing comments or layout."""
 
 import ast
 import importlib.util
@@ -23,13 +23,15 @@ class NotPython(ValueError):
 
 
 class Edit(NamedTuple):
+    """Replaces the characters from `start` to `stop` of a file with `text`."""
+
     start: int
     stop: int
     text: str
 
 
 @dataclass(frozen=True)
-class Source:
+class PythonFile:
     file: Path
     text: str  # with no BOM, and "\n" for every line ending
     tree: ast.Module
@@ -40,16 +42,16 @@ class Source:
 
     @cached_property
     def statements(self) -> list[ast.stmt]:
-        """Those that run when it is imported: all but `if __name__ == "__main__":`."""
+        """The top-level statements that run on import: all but `if __name__ == "__main__":`."""
         return [s for s in self.tree.body if not _only_for_scripts(s)]
 
     def nodes(self) -> Iterator[ast.AST]:
-        """Every node of those statements."""
+        """Every node of `statements`."""
         return itertools.chain.from_iterable(map(ast.walk, self.statements))
 
     @cached_property
     def imports(self) -> list[tuple[ast.Import | ast.ImportFrom, ast.alias]]:
-        """Each name that those statements import, with the statement."""
+        """Each name that `statements` import, at any depth, with its import statement."""
         found = (node for node in self.nodes() if isinstance(node, ast.Import | ast.ImportFrom))
         return [(node, alias) for node in found for alias in node.names]
 
@@ -61,7 +63,7 @@ class Source:
         return Edit(start, self._offset(node.end_lineno or 1, node.end_col_offset or 0), text)
 
     def removing(self, node: ast.stmt) -> Edit:
-        """The edit that takes out a statement's lines, or leaves `pass` where others need them."""
+        """The edit that deletes a statement. If it is indented or shares a line, `pass` stays."""
         start, stop, _ = self.replacing(node, "")
         rest = _REST_OF_LINE.match(self.text, stop)
         if rest and not node.col_offset:
@@ -92,7 +94,7 @@ def _only_for_scripts(statement: ast.stmt) -> bool:
     return False
 
 
-def read(file: Path) -> Source:
+def read(file: Path) -> PythonFile:
     """The file, decoded and parsed as Python itself would. Raises NotPython."""
     if not file.is_file():
         raise NotPython(f"There is no file {file}.")
@@ -103,7 +105,7 @@ def read(file: Path) -> Source:
             what = notebook if '"cells"' in text else "holds data, and not a program."
             raise NotPython(f"{file.name} {what} {_WANTED}")
         with warnings.catch_warnings(action="ignore"):
-            return Source(file, text, ast.parse(text, file.name))
+            return PythonFile(file, text, ast.parse(text, file.name))
     except NotPython:
         raise
     except (SyntaxError, ValueError, LookupError, RecursionError, MemoryError) as error:

@@ -15,9 +15,9 @@ from helpers import compare, device, inputs, problems, units
 from helpers.compare import Mismatch
 from helpers.problems import Problem, Sizes, Tensors
 
-Tests = Callable[[], Iterator[tuple[str, Tensors]]]
+Tests = Callable[[], Iterator[tuple[str, Tensors]]]  # gives small inputs, each with its name
 
-
+# The name of each problem's leaderboard.
 LEADERBOARDS = {
     "add": "vectoradd_v2",
     "sort": "sort_v2",
@@ -58,7 +58,7 @@ def _add() -> Problem:
 
 def _sort() -> Problem:
     def fresh(n: int) -> Tensors:
-        seeds = inputs.ROWS_SEEDS.values()  # a seed is also the mean, so keep to the standard range
+        seeds = inputs.ROWS_SEEDS.values()  # the seed sets the mean, so keep to the standard range
         seed = random.SystemRandom().randint(min(seeds), max(seeds))
         return (inputs.rows(n, seed, device.DEVICE),)
 

@@ -16,8 +16,8 @@ from helpers import paths
 from helpers.bench import cards, disturbance, records, runs
 from helpers.bench.disturbance import DisturbanceWarning, Lookout, Watch, spoiled
 from helpers.bench.sweep_results import Point
-from helpers.course.judge.time_tables import time_table
-from helpers.course.judge.timed import time_submission
+from helpers.course.judge import runner
+from helpers.course.judge.judgement import Judgement, time_table
 from support import DATA, measurements
 
 # Measured on an NVIDIA H100 80GB HBM3, beside real neighbours.
@@ -172,12 +172,13 @@ def test_the_judge_gathers_times_with_their_marks_and_refuses_impossible_ones():
     def judged(fields):
         worker = SimpleNamespace(call=lambda *args, **options: None)
         reply = json.loads(json.dumps(fields).replace('"add"', '"custom_kernel"'))
-        return time_submission(worker, lambda *step: (reply, False), "add", [10**6])
+        submission = SimpleNamespace(worker=worker, name="add", run=lambda *step: (reply, False))
+        return runner._add_times(submission, [10**6], Judgement("right", ""))
 
     fields = records.to_fields(disturb(measurements.sweep(), "call"))
     assert time_table(judged(fields).times, "call").rows[0][-1] == "disturbed"
     fields["points"][0]["timing"]["device"]["median"] = 0.0
-    assert "greater than 0" in str(judged(fields).stopped[0])
+    assert "greater than 0" in judged(fields).detail
 
 
 NEIGHBOUR = """

@@ -211,7 +211,7 @@ def test_exported_cuda_gives_the_driver_its_code_and_arguments(export, monkeypat
 
 @pytest.mark.gpu
 def test_exported_files_are_judged_right_on_the_gpu(export, monkeypatch):
-    monkeypatch.setattr(runner, "_trace_too", lambda *_: None)  # spares a second worker
+    monkeypatch.setattr(runner, "_trace_for_hazards", lambda *_: None)  # spares a second worker
     with worker.Worker("gpu") as gpu:
         # CUDA C++ goes to the default stream, as the leaderboard's rules ask.
         for name, allowed in (("TRITON_ADD", set()), ("CUDA_ADD", {"side stream", "capture"})):
@@ -273,7 +273,7 @@ print("it is right")
 @pytest.mark.gpu
 def test_lesson_16s_exported_sort_is_right_and_stands_alone(export, tmp_path, monkeypatch):
     out = written(export, lesson_16s_entry(), problem="sort")
-    monkeypatch.setattr(runner, "_trace_too", lambda *_: None)
+    monkeypatch.setattr(runner, "_trace_for_hazards", lambda *_: None)
     with worker.Worker("gpu") as gpu:
         report = runner.examine(gpu, out, "sort", quick=False, time_limit=120, timed=False)
     print(report)

@@ -9,7 +9,7 @@ from gpusim.core.poison import bits
 from gpusim.worker import Worker
 from helpers.bench.sweep_results import ratio_text
 from helpers.course.check import judge
-from helpers.course.judge import runner, standard, times
+from helpers.course.judge import runner, standard, worker_steps
 from helpers.course.judge.judgement import Judgement
 from helpers.course.judge.runner import examine
 from helpers.course.judge.standard import PROBLEMS
@@ -235,7 +235,7 @@ def test_an_overrun_in_cuda_cpp_is_wrong_and_no_crash(judged):
 def test_the_model_finds_an_overrun_that_did_no_harm_on_a_gpu(text, found, tmp_path):
     (file := tmp_path / "entry.py").write_text(text)
     report = Judgement("right", "", cleared=["other sizes"])
-    runner._trace_too(runner._Submission(None, file, "add", 120), report)
+    runner._trace_for_hazards(runner._SubmittedFile(None, file, "add", 120), report)
     assert list(report.hazards) == found
     assert sorted(report.cleared + found) == ["other sizes", "unsafe"]
 
@@ -312,7 +312,7 @@ def test_the_other_problems_are_judged(judged, problem, body, hazards):
 @gpu
 @pytest.mark.parametrize("problem", RIGHT)
 def test_the_other_problems_are_judged_and_timed_on_the_gpu(judged, monkeypatch, problem):
-    monkeypatch.setattr(runner, "_trace_too", lambda *_: None)  # spares a second worker
+    monkeypatch.setattr(runner, "_trace_for_hazards", lambda *_: None)  # spares a second worker
     monkeypatch.setattr(runner, "QUICK_SIZES", 2)
     report = judged(source(RIGHT[problem], "from helpers import kernels"), problem, timed=True)
     print(report)
@@ -356,7 +356,7 @@ def test_each_problem_has_its_command_and_peers_that_it_takes(problem):
     for command in ("check", "export"):
         assert cli.parser().parse_args([command, "x.py", "--problem", problem]).problem == problem
     case = Call.fresh(PROBLEMS[problem], 1024)
-    name, peer = next(iter(times._peers(problem).items()))
+    name, peer = next(iter(worker_steps._peers(problem).items()))
     assert (
         name.startswith("torch.") and case.mismatch(peer(*case.values, out=case.data[-1])) is None
     )
