@@ -71,9 +71,26 @@ def test_a_fingerprint_is_the_same_on_every_version_of_python():
     }
 
 
+# A module that reads C++ as text. One of its files has the same name as one of `fast_sort`'s.
+PARTS = """
+from pathlib import Path
+import numpy
+from gpusim.core.errors import Unavailable
+from helpers import device
+CSRC = Path(__file__).with_name("csrc") / "toy"
+PARTS = [(CSRC / "keys.cuh").read_text(), (CSRC / "toy_count.cuh").read_text()]
+if not device.HAS_GPU:
+    raise Unavailable(numpy.pi)
+"""
+
+
 @pytest.fixture
 def kernels(tmp_path, monkeypatch):
     copy = shutil.copytree(kernel_files.KERNELS, tmp_path / "kernels")
+    (copy / "toy_parts.py").write_text(PARTS)
+    (copy / "csrc" / "toy").mkdir()
+    (copy / "csrc" / "toy" / "keys.cuh").write_text("int keys;")
+    (copy / "csrc" / "toy" / "toy_count.cuh").write_text("int count;")
     monkeypatch.setattr(kernel_files, "KERNELS", copy)
     return copy
 
@@ -82,7 +99,7 @@ USERS = {
     "add": "import helpers\ndef contest(): helpers.kernels.add(helpers.fit(1))",
     "cub": "from helpers import kernels as k\ndef contest(): k.cub_sort()",
     "fast": "def contest():\n    from helpers.kernels.fast import plan",
-    "parts": "from helpers.kernels.sort_parts import PARTS\ndef contest(): PARTS",
+    "parts": "from helpers.kernels.toy_parts import PARTS\ndef contest(): PARTS",
     "none": "import helpers\nfrom helpers.kernels import add\ndef contest(): helpers.fit(1)",
 }
 
@@ -97,7 +114,7 @@ USERS = {
         ("csrc/nan_last.cuh", "  // a comment\n/* and another */", set()),
         ("csrc/fast_sort/finish.cuh", "int x;", {"fast"}),
         ("csrc/fast_sort/keys.cuh", "int x;", {"fast"}),
-        ("csrc/sample_sort/keys.cuh", "int x;", {"parts"}),
+        ("csrc/toy/keys.cuh", "int x;", {"parts"}),
         ("cuda_build_child.py", "X = 1", {"cub", "fast"}),
         ("radix_pass.py", "X = 1", set()),
     ],
@@ -113,12 +130,12 @@ def test_a_changed_kernel_dates_the_experiments_that_reach_it(kernels, file, add
     [
         ("contract.py", "agreed.py", r"\bcontract\b(?=[.,\n])", "agreed"),
         ("vector_add.py", "a/b.py", "vector_add", "a.b"),
-        ("sort_parts.py", "pieces.py", "sort_parts", "pieces"),
+        ("toy_parts.py", "pieces.py", "toy_parts", "pieces"),
         ("cuda_build_child.py", "child.py", "cuda_build_child", "child"),
         ("csrc/nan_last.cuh", "csrc/a/b.h", "nan_last.cuh", "a/b.h"),
         ("csrc/cub_sort.cpp", "csrc/a/b.cpp", "cub_sort.cpp", "a/b.cpp"),
-        ("csrc/team", "csrc/block", '/ "team"', '/ "block"'),
-        ("csrc/sample_sort/keys.cuh", "csrc/sample_sort/a/b.h", '/ "keys.cuh"', '/ "a" / "b.h"'),
+        ("csrc/toy", "csrc/block", '/ "toy"', '/ "block"'),
+        ("csrc/toy/keys.cuh", "csrc/toy/a/b.h", '/ "keys.cuh"', '/ "a" / "b.h"'),
     ],
 )
 def test_a_moved_kernel_dates_no_experiment(kernels, old, new, mention, new_mention):
@@ -131,17 +148,65 @@ def test_a_moved_kernel_dates_no_experiment(kernels, old, new, mention, new_ment
         file.write_text(re.sub(mention, new_mention, file.read_text()))
     assert fingerprint(cell := re.sub(mention, new_mention, cell)) == before
 
-    moved = kernels / new if "." in new else kernels / new / "warp_scan.cuh"
+    moved = kernels / new if "." in new else kernels / new / "toy_count.cuh"
     moved.write_text(f"{moved.read_text()}\nX = 1\n")
     assert fingerprint(cell) != before
 
 
 def test_two_kernel_files_that_swap_places_date_an_experiment(kernels):
     before = fingerprint(USERS["parts"])
-    one, other = (kernels / "csrc" / "sample_sort" / name for name in ("pick.cuh", "count.cuh"))
+    one, other = (kernels / "csrc" / "toy" / name for name in ("keys.cuh", "toy_count.cuh"))
     texts = one.read_text(), other.read_text()
     one.write_text(texts[1]), other.write_text(texts[0])
     assert fingerprint(USERS["parts"]) != before
+
+
+@pytest.mark.parametrize(
+    ("edits", "stale"),
+    [
+        ({"gpusim.core.errors": "helpers.elsewhere"}, False),
+        ({"helpers import device": "helpers import elsewhere", "device.": "elsewhere."}, False),
+        ({"helpers import device": "helpers.elsewhere import HAS_GPU", "device.": ""}, False),
+        ({"device.HAS_GPU": "device.FAKE_CUDA"}, True),
+        ({"import Unavailable": "import Other as Unavailable"}, True),
+        ({"gpusim.core.errors": "torch.errors"}, True),
+        ({"import numpy": "import cupy as numpy"}, True),
+        ({"import numpy": "import numpy, scipy"}, True),
+    ],
+)
+def test_where_the_course_keeps_a_name_dates_no_experiment_but_another_import_does(
+    kernels, tmp_path, monkeypatch, edits, stale
+):
+    before, text = fingerprint(USERS["parts"]), PARTS
+    (tmp_path / "helpers").mkdir()
+    (tmp_path / "helpers" / "elsewhere.py").touch()
+    monkeypatch.setattr(paths, "PACKAGES", [*paths.PACKAGES, tmp_path / "helpers"])
+    for old, new in edits.items():
+        assert old in text
+        text = text.replace(old, new)
+    (kernels / "toy_parts.py").write_text(text)
+    assert (fingerprint(USERS["parts"]) != before) == stale
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "stale"),
+    [
+        ("from helpers.bench.timing import fit", "from helpers.show.display import fit", False),
+        ("from helpers import units as fit", "from helpers.bench import units as fit", False),
+        ("from helpers import units as fit", "from helpers import inputs as fit", True),
+        ("from numpy import fit", "from scipy import fit", True),
+    ],
+)
+def test_the_same_holds_for_a_notebooks_imports(one, other, stale):
+    cell = "def contest(): fit"
+    assert (fingerprint(one, cell) != fingerprint(other, cell)) == stale
+
+
+def test_every_cpp_file_is_reached_from_python():
+    """An edit of a file that is read by a computed name would date no recording."""
+    reached = fingerprint("from helpers import kernels\ndef contest(): kernels")[fingerprints.FILES]
+    files = kernel_files.KernelFiles()
+    assert len(files.with_digests(set(reached.split()))) == len(files.files)
 
 
 def round_trip(value):
