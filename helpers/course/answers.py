@@ -17,12 +17,12 @@ from helpers.notebook.statements import ANY_EXERCISE, Statement, names_assigned,
 
 @dataclass(frozen=True)
 class _Handout:
-    """One exercise, as it was handed out."""
+    """The code that the learner was given with one exercise."""
 
-    names: frozenset[str]  # what its starter defines
-    starter: frozenset[str]  # digests of statements, like the next two
-    before: frozenset[str]
-    after: frozenset[str]
+    names: frozenset[str]  # that the starter code in the exercise's cell defines
+    starter: frozenset[str]  # the digests of that cell's statements
+    before: frozenset[str]  # the digests of the statements in earlier cells
+    after: frozenset[str]  # and in later cells
 
 
 @cache
@@ -56,8 +56,8 @@ def find_answer(
     if name not in names_assigned(code):
         return None
     dependencies = Dependencies(code, last_resort=handout.after)
-    for moment in [len(code)] if at_the_end else [_last_check(code, name), len(code)]:
-        needed = dependencies.needed_for(name, moment)
+    for end in [len(code)] if at_the_end else [_last_check(code, name), len(code)]:
+        needed = dependencies.needed_for(name, end)
         if any(handout.names & s.affects and s.digest not in handout.starter for s in needed):
             return Written.from_statements(needed, name)
     return None
@@ -70,9 +70,9 @@ def definition_of(name: str, statements: Sequence[Statement]) -> Written:
 
 
 def _last_check(code: Sequence[Statement], name: str) -> int:
-    """The position just after the last check of a defined `name`, or else the end."""
-    moment, defined = len(code), False
-    checking: set[str] = set()  # functions that have such a check in them
+    """The position just after the last `lesson.check` of `name` once defined, or else the end."""
+    end, defined = len(code), False
+    checking: set[str] = set()  # the notebook's functions that call that check
     for position, statement in enumerate(code):
         defined |= name in statement.assigns
         checks = statement.checks & {name, ANY_EXERCISE}
@@ -80,5 +80,5 @@ def _last_check(code: Sequence[Statement], name: str) -> int:
             if checks or checking & statement.reads_when_called:
                 checking |= statement.assigns
         elif defined and (checks or checking & statement.reads):
-            moment = position + 1
-    return moment
+            end = position + 1
+    return end

@@ -1,4 +1,8 @@
-"""Outline an answer as plain data, to compare the notebook's object with a worker's."""
+"""Describe an answer as plain data, so that two processes can compare their copies of it.
+
+`lesson.check` marks an answer's code, which it runs afresh in a worker. If the outline there
+differs from that of the notebook's own object, the verdict may not be about what the learner sees.
+"""
 
 import dis
 from collections.abc import Iterator
@@ -9,7 +13,7 @@ import torch
 import triton.language as tl
 
 _MAX_ITEMS, _MAX_DEPTH = 1000, 6
-_WITH_MEANING = {*dis.hasconst, *dis.hasname, *dis.hascompare, dis.opmap["BINARY_OP"]}
+_OPCODES_WITH_OPERAND = {*dis.hasconst, *dis.hasname, *dis.hascompare, dis.opmap["BINARY_OP"]}
 
 
 def outline(answer: Any, name: str) -> dict[str, str]:
@@ -18,7 +22,7 @@ def outline(answer: Any, name: str) -> dict[str, str]:
     Devices and the values in tensors are left out, since they may rightly differ.
     """
     found: dict[str, str] = {}
-    waiting = [(name, answer)]
+    worklist = [(name, answer)]
 
     def describe(thing: Any, depth: int = 0) -> object:
         if depth > _MAX_DEPTH:
@@ -38,25 +42,25 @@ def outline(answer: Any, name: str) -> dict[str, str]:
         if isinstance(thing, list | tuple):
             return [describe(item, depth + 1) for item in thing[:_MAX_ITEMS]]
         if isinstance(thing, FunctionType) and thing.__module__ == "__main__":
-            steps = list(_steps(thing.__code__))
-            read = {value for is_global, value in steps if is_global} & thing.__globals__.keys()
-            waiting.extend((one, thing.__globals__[one]) for one in read)
-            return steps, describe(thing.__defaults__, depth + 1)
+            operands = list(_operands(thing.__code__))
+            read = {value for is_global, value in operands if is_global} & thing.__globals__.keys()
+            worklist.extend((one, thing.__globals__[one]) for one in read)
+            return operands, describe(thing.__defaults__, depth + 1)
         attributes = getattr(thing, "__dict__", {})  # of a kernel, or of a decorated function
         inner = attributes.get("fn") or attributes.get("__wrapped__") if callable(thing) else None
         return describe(inner, depth + 1) if inner else None
 
-    while waiting:
-        name, thing = waiting.pop()
+    while worklist:
+        name, thing = worklist.pop()
         if name not in found:
             found[name] = repr(describe(thing))
     return found
 
 
-def _steps(code: CodeType) -> Iterator[tuple[bool, Any]]:
+def _operands(code: CodeType) -> Iterator[tuple[bool, Any]]:
     """The names, constants and operators of `code`, and whether each is a global's name."""
     for step in dis.get_instructions(code):
         if isinstance(step.argval, CodeType):
-            yield from _steps(step.argval)
-        elif step.opcode in _WITH_MEANING and not isinstance(step.argval, frozenset):
+            yield from _operands(step.argval)
+        elif step.opcode in _OPCODES_WITH_OPERAND and not isinstance(step.argval, frozenset):
             yield step.opname == "LOAD_GLOBAL", step.argval

@@ -23,37 +23,42 @@ _SIGNS = {"passed": "✓", "wrong": "✗"}
 
 
 class CheckStopped(KeyboardInterrupt):
+    """The learner interrupted a check."""
+
     def _render_traceback_(self) -> list[str]:
         """What Jupyter shows. A traceback would quote the check, and so the right answers."""
         return [str(self)]
 
 
 class Lesson:
+    """One lesson's exercises, with the latest verdict on each."""
+
     def __init__(self, source: Path, exercises: Mapping[str, Exercise]) -> None:
         self.source, self.exercises = source, exercises
         self.verdicts: dict[str, Verdict] = {}
-        self._answers: dict[str, Any] = {}  # as they were at their latest check
-        self._folder = Path.cwd()  # the notebook's, wherever a later cell goes
+        self._answers: dict[str, Any] = {}  # each answer as it was at its latest check
+        self._folder = Path.cwd()  # the notebook's folder, even if a later cell changes directory
         history.watch_for_failures()
         worker.get("interpreter").start()  # it warms up while the learner reads
 
     def check(self, name: str, answer: Any) -> Verdict:
         """Mark `answer` as the answer to the exercise `name`.
 
-        If it is the notebook's own `name`, the code that defines it is marked, as by `grade`.
+        If `answer` is the notebook's variable `name`, what is marked is the code that defines it.
+        `add2sort grade` marks the same code, so the two give the same verdict.
         """
         if name not in self.exercises:
             raise ValueError(f"this lesson has no exercise {name!r}: {', '.join(self.exercises)}")
-        task, shell = self.exercises[name], history.shell()
+        exercise, shell = self.exercises[name], history.shell()
         is_own = shell and name in shell.user_ns and shell.user_ns[name] is answer
         try:
-            self.verdicts[name] = self._mark_code(task, answer) if is_own else mark(task, answer)
-            self._answers[name] = answer
-            contents.record(self._folder, self.source, name, self.verdicts[name].status)
-            return self.verdicts[name]
+            verdict = self._mark_code(exercise, answer) if is_own else mark(exercise, answer)
+            self.verdicts[name], self._answers[name] = verdict, answer
+            contents.record(self._folder, self.source, name, verdict.status)
+            return verdict
         except KeyboardInterrupt:
             self.verdicts.pop(name, None)
-        # Out here it has no link to the interrupt, whose traceback goes through the check.
+        # Raised outside `except`, so that it does not carry the interrupt's traceback.
         raise CheckStopped(f"The check of `{name}` was stopped, so there is no verdict.")
 
     @property
@@ -61,14 +66,15 @@ class Lesson:
         """The answers whose latest check passed, as they were then, by name."""
         return {name: self._answers[name] for name, one in self.verdicts.items() if one.passed}
 
-    def _mark_code(self, task: Exercise, live: Any) -> Verdict:
+    def _mark_code(self, exercise: Exercise, live: Any) -> Verdict:
+        """Mark the answer's code, and warn if that code does not give the `live` object."""
         statements = history.statements_run()
         if not statements:  # a shell that keeps no history
-            return mark(task, live)
-        written = find_answer(statements, self.source, task.name, at_the_end=True)
-        marked = written or definition_of(task.name, statements)
-        differing = _differences(task, marked, live) if marked.source else [task.name]
-        verdict = mark(task, written) if written else NOT_ATTEMPTED
+            return mark(exercise, live)
+        written = find_answer(statements, self.source, exercise.name, at_the_end=True)
+        marked = written or definition_of(exercise.name, statements)
+        differing = _differences(exercise, marked, live) if marked.source else [exercise.name]
+        verdict = mark(exercise, written) if written else NOT_ATTEMPTED
         if not differing:
             return verdict
         remark = (
@@ -79,18 +85,17 @@ class Lesson:
         return replace(verdict, message=f"{verdict.message}\n{remark}")
 
     def summary(self) -> Table:
-        """The latest verdict on each exercise, or else what the contents page has from earlier."""
+        """The latest verdict on each exercise, or else the one kept from before a restart."""
         earlier = contents.recorded(self._folder, self.source)
         statuses = earlier | {name: verdict.status for name, verdict in self.verdicts.items()}
         rows, optional = [], contents.optional_exercises(self.source)
-        for number, task in enumerate(self.exercises.values(), start=1):
-            status = statuses.get(task.name, "not checked")
+        for number, exercise in enumerate(self.exercises.values(), start=1):
+            status = statuses.get(exercise.name, "not checked")
             shown = f"{_SIGNS.get(status, '○')} {'not yet' if status == 'wrong' else status}"
-            if earlier.get(task.name) == "passed" and task.name not in self.passed:
+            if earlier.get(exercise.name) == "passed" and exercise.name not in self.passed:
                 shown += " earlier" if status == "passed" else " (passed earlier)"
-            rows.append(
-                [f"{number}. {task.title}" + " (optional)" * (task.name in optional), shown]
-            )
+            title = exercise.title + " (optional)" * (exercise.name in optional)
+            rows.append([f"{number}. {title}", shown])
         passed = {name for name, status in statuses.items() if status == "passed"}
         left = self.exercises.keys() - passed
         core = " That completes the core path." * bool(left and left <= {*optional})
@@ -100,20 +105,20 @@ class Lesson:
         return Table(["exercise", "verdict"], rows, note)
 
 
-def _differences(task: Exercise, written: Written, live: Any) -> list[str]:
+def _differences(exercise: Exercise, written: Written, live: Any) -> list[str]:
     """The names whose values in the notebook are not those that `written` gives them."""
-    if task.needs_gpu and not device.HAS_GPU:
+    if exercise.needs_gpu and not device.HAS_GPU:
         return []
-    runner = worker.get(task.worker_kind)
+    runner = worker.get(exercise.worker_kind)
     try:
-        prepare_worker(runner, written, task.seconds)
-        afresh = runner.call(outline, written, task.name, timeout=task.seconds)
-    except (worker.WorkerError, device.NeedsGPU, Unavailable):  # which the verdict reports
+        prepare_worker(runner, written, exercise.seconds)
+        afresh = runner.call(outline, written, exercise.name, timeout=exercise.seconds)
+    except (worker.WorkerError, device.NeedsGPU, Unavailable):  # the verdict reports these
         return []
-    now = outline(live, task.name)
-    if afresh[task.name] != now[task.name]:
-        return [task.name]
-    caches = changed_by_calling(task.name, statements_in([written.source]))
+    now = outline(live, exercise.name)
+    if afresh[exercise.name] != now[exercise.name]:
+        return [exercise.name]
+    caches = changed_by_calling(exercise.name, statements_in([written.source]))
     return sorted(name for name in now.keys() - caches if afresh.get(name) != now[name])
 
 

@@ -36,6 +36,7 @@ class Written:
         return zip(self.line_numbers or itertools.count(1), self.source.split("\n"), strict=False)
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+        """Unpickling runs the source, so the worker receives the object that it defines."""
         return _define, astuple(self)
 
     def __call__(self, *args: Any) -> Any:
@@ -45,8 +46,8 @@ class Written:
 def prepare_worker(worker: Worker, answer: Any, seconds: float) -> None:
     """Define a written answer once in `worker`.
 
-    A worker's clock does not run while it unpacks a call, so a definition that never ends has to
-    be caught here. Raises what `worker.call` does.
+    A call's time limit does not cover unpickling its arguments. So a definition that never ends has
+    to be caught here, where it is the call itself. Raises the same errors as `worker.call`.
     """
     if isinstance(answer, Written):
         worker.call(_prepare, *astuple(answer), timeout=seconds)
@@ -57,7 +58,7 @@ def _prepare(*fields: Any) -> None:
 
 
 def _define(source: str, name: str, line_numbers: tuple[int, ...]) -> Any:
-    # Copying a Written would get here too, and must not run the source where marks are decided.
+    # `copy.copy` also gets here, and must not run a learner's code in the process that marks it.
     if getattr(sys.modules["__main__"].__spec__, "name", "") != "gpusim.worker.server":
         raise RuntimeError("a written answer runs in a worker only")
     namespace: dict[str, Any] = {"__name__": "__main__"}
@@ -66,14 +67,14 @@ def _define(source: str, name: str, line_numbers: tuple[int, ...]) -> Any:
         for cell in _cells(Written(source, name, line_numbers)):
             _run(cell, namespace)
     finally:
-        _forget_own_modules(set(sys.modules) - loaded)
+        _unload_user_modules(set(sys.modules) - loaded)
     if name not in namespace:
         raise NameError(f"name {name!r} is not defined")
     return namespace[name]
 
 
 def _cells(answer: Written) -> Iterator[str]:
-    """Each run of consecutive lines, after as many empty ones as put it where it was."""
+    """Each run of consecutive lines, padded with empty ones so that it keeps its line numbers."""
     numbered = enumerate(answer.numbered_lines())
     for _, run in itertools.groupby(numbered, lambda item: item[1][0] - item[0]):
         numbers, lines = zip(*(line for _, line in run), strict=True)
@@ -81,6 +82,7 @@ def _cells(answer: Written) -> Iterator[str]:
 
 
 def _run(cell: str, namespace: dict[str, Any]) -> None:
+    """Run the statements one by one. An import that fails leaves a `_Missing` in its name."""
     file, lines = f"<answer {digest_of(cell)}>", [f"{line}\n" for line in cell.split("\n")]
     linecache.cache[file] = (len(cell), None, lines, file)  # Triton reads a kernel's source
     for node in ast.parse(cell, file).body:
@@ -101,7 +103,7 @@ def _run(cell: str, namespace: dict[str, Any]) -> None:
 
 
 class _Missing:
-    """Stands for what could not be imported. That matters only if the answer comes to use it."""
+    """Stands for what could not be imported, and raises the ImportError if the answer uses it."""
 
     def __init__(self, error: ImportError) -> None:
         self._error = error
@@ -115,8 +117,8 @@ class _Missing:
         self()
 
 
-def _forget_own_modules(names: Iterable[str]) -> None:
-    """A worker lives long, and the learner may edit a file of theirs before the next check."""
+def _unload_user_modules(names: Iterable[str]) -> None:
+    """Unload the learner's own modules, which may be edited before this worker's next check."""
     for name in names:
         file = getattr(sys.modules[name], "__dict__", {}).get("__file__")
         if isinstance(file, str) and file.startswith("/") and not is_library(file):

@@ -13,7 +13,7 @@ def digest_of(text: str) -> str:
 
 
 def code_digest(node: ast.AST) -> str:
-    """Equal for two syntax trees that do the same."""
+    """Equal for two syntax trees that differ only in layout and docstrings."""
     return digest_of(repr(_canonical(node)))
 
 
@@ -23,6 +23,7 @@ def cpp_digest(text: str) -> str:
 
 
 def _canonical(node: object) -> object:
+    """A syntax tree as plain data that is the same on every version of Python."""
     if isinstance(node, ast.Constant):
         return ascii(node.value)
     if isinstance(node, list):

@@ -8,7 +8,7 @@ from typing import Any
 
 from helpers.notebook.statements import Statement, statements_in
 
-_failed_at: dict[tuple[int, str], int] = {}  # the line, by a cell's place in the history and text
+_failed_at: dict[tuple[int, str], int] = {}  # a failed cell's line, by its number and its text
 
 
 def shell() -> Any:
@@ -23,7 +23,7 @@ def after_each_cell(callback: Callable[[Any], None]) -> None:
 
 
 def watch_for_failures() -> None:
-    """From now on, note where cells fail. IPython's history has their whole text all the same."""
+    """From now on, note the line at which a cell fails. IPython's history does not keep that."""
     after_each_cell(_note_failure)
 
 
@@ -54,6 +54,7 @@ def _note_failure(result: Any) -> None:
 
 
 def _line_reached(cell: str, outermost_first: Iterable[tuple[FrameType, int]]) -> int | None:
+    """The top-level line of `cell` that a stack of frames is running, if any."""
     lines = [
         line
         for frame, line in outermost_first

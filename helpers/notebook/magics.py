@@ -1,6 +1,7 @@
 """Turn IPython's own syntax (`%magic`, `!shell`, `name?`) into Python, in linear time.
 
-IPython tokenizes the whole cell again after each such line. Here it is given one line at a time.
+IPython tokenizes the whole cell again after each such line, which takes quadratic time. So this
+gives it one logical line at a time.
 """
 
 import contextlib

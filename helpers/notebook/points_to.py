@@ -1,7 +1,8 @@
-"""Which variables a statement may change without assigning them, as `fill(table)` does.
+"""Points-to analysis: the variables that a statement may change in place, as `fill(table)` does.
 
-Nothing runs. Each name holds a set of stand-ins for the objects that it may reach, and calls of the
-notebook's own functions are followed. What a library's function does is guessed from the call.
+No code runs. Each name points to a set of abstract objects: all that it may refer to or contain.
+Calls of the notebook's own functions are followed into their bodies. What a library's function
+does is guessed from its name, and from whether its result is used.
 """
 
 import ast
@@ -22,6 +23,7 @@ from helpers.notebook.scopes import (
     parameters_of,
 )
 
+# The guesses about library functions. Some match a function's name, and some its dotted path.
 _IN_PLACE = re.compile(
     r"(append|extend|pop)(left|item)?|insert|update|setdefault|remove|discard|clear|reverse|next"
     r"|shuffle|heap\w+|insort\w*|(__)?(set|del)(attr|item)(__)?|atomic_\w+|[a-z]\w*_"
@@ -36,7 +38,7 @@ _MAX_CALLS = 200  # followed for one statement
 
 @dataclass(eq=False)
 class _Object:
-    """Stands for data, for something `imported`, or for a function or class with this `code`."""
+    """An abstract object: data, something `imported`, or a function or class with this `code`."""
 
     imported: str = ""
     code: Function | ast.ClassDef | None = None
@@ -46,25 +48,29 @@ class _Object:
 _Objects = frozenset[_Object]
 _Names = ChainMap[str, _Objects]
 _NOTHING: _Objects = frozenset()
-_RESULT = "return"  # no variable has this name
+_RESULT = "return"  # the variable for a function's result; no real one can have this name
 
 
 @dataclass
 class Effects:
-    changes: set[str] = field(default_factory=set)  # in place
-    assigns: set[str] = field(default_factory=set)  # in a function, after `global`
-    calls: set[str] = field(default_factory=set)  # the notebook's functions and classes
+    """What one statement does to the notebook's globals, besides its own assignments."""
+
+    changes: set[str] = field(default_factory=set)  # those that it may change in place
+    assigns: set[str] = field(default_factory=set)  # by functions that declare them `global`
+    calls: set[str] = field(
+        default_factory=set
+    )  # the notebook's functions and classes that it calls
 
 
-class Mutations:
-    """Ask it for the effects of each of the `statements`, in their order.
+class PointsToAnalysis:
+    """Call `effects_of` for each of the `statements` in order, since each builds on the last.
 
     A call whose result is unused may change the object that it is called on, as `keys.sort()` does,
-    or only show something, as `lesson.summary()` does. `cautious` takes it for a change.
+    or only show something, as `lesson.summary()` does. If `conservative`, it counts as a change.
     """
 
-    def __init__(self, statements: Sequence[ast.stmt], cautious: bool = True) -> None:
-        self.cautious = cautious
+    def __init__(self, statements: Sequence[ast.stmt], conservative: bool = True) -> None:
+        self.conservative = conservative
         self.globals: dict[str, _Objects] = {}
         for statement in reversed(statements):  # A cell may have been moved below its first use.
             if isinstance(statement, ast.Import | ast.ImportFrom | ast.FunctionDef | ast.ClassDef):
@@ -85,7 +91,7 @@ class Mutations:
         return _NOTHING.union(*(self._visit(node, names) for node in nodes if node))
 
     def _visit(self, node: ast.AST, names: _Names) -> _Objects:
-        """Note what `node` changes, and return what its value may reach."""
+        """Note what `node` changes, and return what its value may point to."""
         match node:
             case ast.Name(name):
                 builtin = [_Object(f"builtins.{name}")] if name in _BUILT_IN else []
@@ -159,7 +165,7 @@ class Mutations:
         if isinstance(owner, ast.Name):
             home = next((scope for scope in names.maps if owner.id in scope), self.globals)
             home[owner.id] = home.get(owner.id, _NOTHING) | objects
-            if home is self.globals:  # It may be a function, a class or a module.
+            if home is self.globals:  # even if it is not data, but a function, class or module
                 self.effects.changes.add(owner.id)
 
     def _define(self, node: Function | ast.ClassDef, names: _Names) -> _Objects:
@@ -170,7 +176,7 @@ class Mutations:
             return objects
         for decorator in reversed(node.decorator_list):
             name = ast.unparse(decorator).partition(".needs(")[0]
-            if name.endswith("experiment"):  # which may not run at all
+            if name.endswith("experiment"):  # its body may be replayed and never run, so ignore it
                 objects = frozenset([_Object("helpers.experiment")])
             for one in self._visit(decorator, names):
                 objects |= self._follow(one, "", [objects], {})
@@ -178,43 +184,44 @@ class Mutations:
         return _NOTHING
 
     def _call(self, node: ast.Call, names: _Names, result_unused: bool) -> _Objects:
+        """Note what a call may change, and return what its result may point to."""
         callee = self._visit(node.func, names)
         method = node.func.attr if isinstance(node.func, ast.Attribute) else ""
         arguments = [self._visit(argument, names) for argument in node.args]
         keywords = {
             keyword.arg or "": self._visit(keyword.value, names) for keyword in node.keywords
         }
-        handed = _NOTHING.union(*arguments, *keywords.values())
+        passed = _NOTHING.union(*arguments, *keywords.values())
         self.changed |= keywords.get("out", _NOTHING)
         if any(isinstance(argument, ast.Starred) for argument in node.args):
-            keywords[""] = handed
-        if own := [one for one in callee if _entries(one, method)]:
+            keywords[""] = passed
+        if own := [one for one in callee if _callees(one, method)]:
             results = (self._follow(one, method, arguments, keywords, callee) for one in own)
             return _new().union(*results)
         library = min((one.imported for one in callee), default="")  # empty unless all are imported
         library += f".{method}" if library and method else ""
         if library.startswith("helpers."):  # The course's tools leave their arguments as they are.
             return _new()
-        for one in handed:  # as `map` does
+        for one in passed:  # The library may call a function that it is given, as `map` does.
             if isinstance(one.code, Function):
-                self._follow(one, "", [], {"": handed})
+                self._follow(one, "", [], {"": passed})
         name = library.rpartition(".")[2] or method
         in_place = bool(_IN_PLACE.fullmatch(name))
-        changes_callee = in_place or (result_unused and self.cautious)
+        changes_callee = in_place or (result_unused and self.conservative)
         if isinstance(node.func, ast.Attribute) and not library:
             if changes_callee:
                 self.changed |= callee
             if in_place:
-                self._put_inside(node.func.value, handed, names)
+                self._put_inside(node.func.value, passed, names)
             return _new() if method in ("copy", "clone", "item", "tolist") else _new() | callee
         if in_place or (result_unused and not _ONLY_SHOWS.fullmatch(library)):
             if not _CHANGES_FIRST_ARGUMENT.match(library):
-                self.changed |= handed | callee if changes_callee else handed
+                self.changed |= passed | callee if changes_callee else passed
             elif arguments:
                 self.changed |= arguments[0]
         if _GIVES_A_CONSTANT.fullmatch(name):
             return _NOTHING
-        return _new() | handed if _HOLDS_ARGUMENTS.fullmatch(name) else _new()
+        return _new() | passed if _HOLDS_ARGUMENTS.fullmatch(name) else _new()
 
     def _follow(
         self,
@@ -224,11 +231,11 @@ class Mutations:
         keywords: dict[str, _Objects],
         callee: _Objects = _NOTHING,
     ) -> _Objects:
-        """Go through a call of the notebook's own code. The keyword "" may be any parameter."""
+        """Analyse a call of the notebook's own code. The keyword "" stands for any parameter."""
         result = _NOTHING
         if isinstance(one.code, ast.ClassDef):
             result = _new().union(callee, *arguments, *keywords.values())
-        for function in _entries(one, method):
+        for function in _callees(one, method):
             self.effects.calls.add(getattr(one.code, "name", ""))
             if function in self.running or not self.calls_left:
                 continue
@@ -261,7 +268,7 @@ def _new() -> _Objects:
     return frozenset([_Object()])
 
 
-def _entries(one: _Object, method: str) -> list[Function]:
+def _callees(one: _Object, method: str) -> list[Function]:
     """The functions that may run when `one`, or its `method`, is called."""
     if isinstance(one.code, ast.ClassDef):
         wanted = [method] if method else ["__init__", "__call__"]

@@ -8,14 +8,17 @@ Comprehension = ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp
 
 
 class Scope:
-    """Follows code in the order in which it runs. `symtable` ignores that order."""
+    """The names that `code` assigns and reads. Unlike `symtable`, it follows the order of running.
+
+    So `x = 1; print(x)` does not read `x` from outside, and `print(x); x = 1` does.
+    """
 
     def __init__(self, code: Iterable[ast.AST]) -> None:
         self.assigned: set[str] = set()  # on some path
         self.always_assigned: set[str] = set()  # on every path, if each loop runs at least once
         self.declared_global: set[str] = set()
         self.reads: set[str] = set()  # as the code runs
-        self.reads_when_called: set[str] = set()  # by the functions that it defines
+        self.reads_when_called: set[str] = set()  # by the functions that the code defines
         self._follow(*code)
 
     def _assign(self, name: str | None) -> None:
@@ -28,6 +31,7 @@ class Scope:
             self._step(node)
 
     def _either(self, *branches: Iterable[ast.AST]) -> None:
+        """Follow branches of which only one runs."""
         before, outcomes = self.always_assigned, []
         for branch in branches:
             self.always_assigned = set(before)

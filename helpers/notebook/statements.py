@@ -16,16 +16,18 @@ from helpers.notebook.scopes import Scope, import_target
 # These magics run their code in the notebook's own namespace, so its definitions last.
 _CELL_MAGICS = re.compile(r"\A(\s*%%(time|capture|prun)\b.*)+")
 _LINE_MAGIC = re.compile(r"^([ \t]*(?:\w[\w, ]*= *)?)%time +", re.MULTILINE)
-ANY_EXERCISE = "*"
+ANY_EXERCISE = "*"  # in `Statement.checks`, for a check whose exercise is not named by a literal
 
 
 @dataclass(frozen=True)
 class Statement:
+    """One top-level statement of a cell, and the global names that it uses."""
+
     text: str  # with `None` in place of any `lesson.check(...)`, which is no part of an answer
     line: int  # where it starts in its cell
     digest: str
     assigns: frozenset[str]
-    updates: frozenset[str]  # names whose earlier value it changes, builds on, or may leave
+    updates: frozenset[str]  # names whose earlier value still matters afterwards, as in `x += 1`
     reads: frozenset[str]  # as it runs
     reads_when_called: frozenset[str]  # when a function that it defines is called
     checks: frozenset[str]  # the exercises for which it has a `lesson.check`
@@ -113,13 +115,13 @@ def _exercise_of(check: ast.Call) -> str:
 
 
 def _without_checks(text: str) -> str:
-    """The text with every line where it was, so that line numbers hold."""
+    """`text` with `None` in place of each `lesson.check(...)`. No line changes its number."""
     code = text.encode()
     starts = [0, *itertools.accumulate(map(len, code.splitlines(keepends=True)))]
     parts, end = [], 0
     for check in sorted(_checks_in(ast.parse(text)), key=lambda c: (c.lineno, c.col_offset)):
         start, last = starts[check.lineno - 1] + check.col_offset, check.end_lineno or check.lineno
-        if start >= end:  # or else it is inside the previous check
+        if start >= end:  # otherwise this check is nested in the previous one
             parts += [code[end:start], b"(None", b"\n" * (last - check.lineno), b")"]
             end = starts[last - 1] + (check.end_col_offset or 0)
     return b"".join([*parts, code[end:]]).decode()

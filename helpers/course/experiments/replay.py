@@ -18,10 +18,9 @@ from typing import Any, NamedTuple, TextIO
 import torch
 from helpers import device, paths
 from helpers.bench import records, timing
-from helpers.course.experiments.fingerprints import FILES, fingerprint
+from helpers.course.experiments.fingerprints import FILES, fingerprint, value_digests
 from helpers.course.experiments.kernel_files import KernelFiles
 from helpers.course.experiments.taint import NOT_YOURS, Taint
-from helpers.course.experiments.values import value_digests
 from helpers.files import replace_file
 from helpers.notebook import history
 from helpers.notebook.statements import statements_in
@@ -35,6 +34,8 @@ _TAINT = Taint()
 
 
 class Need(NamedTuple):
+    """The least compute capability that an experiment runs on, and what it needs that for."""
+
     capability: tuple[int, int]
     purpose: str
 
@@ -57,25 +58,26 @@ class experiment:
     def needs(
         cls, capability: tuple[int, int], to: str
     ) -> Callable[[Callable[[], Any]], "experiment"]:
-        """The decorator for an experiment that an older card replays. `to` says what it lacks.
+        """The decorator for an experiment that needs a compute capability. An older card replays.
 
-        Code that differs from the recording's is run all the same, so that its errors show.
+        `to` completes the message "needs compute capability 8.0 to ...". If the learner has edited
+        the code, an older card runs it all the same, so that its errors show.
         """
         return functools.partial(cls, need=Need(capability, to))
 
     def __call__(self) -> Any:
-        _TAINT.note(self.name, disowned=False)
+        _TAINT.note(self.name, stale=False)
         if not device.HAS_GPU:
             return self._replay("needs a GPU")
-        if lack := self._lack():
+        if unmet := self._unmet_need():
             recording = self._recording()
-            if recording and not _changes(self._inputs(), recording):
-                return self._replay(lack)
-            display(Notice("info", "This may not show what the text says.", f"It {lack}."))
+            if recording and not _changes(self._digests(), recording):
+                return self._replay(unmet)
+            display(Notice("info", "This may not show what the text says.", f"It {unmet}."))
         return self._run()
 
-    def _lack(self) -> str:
-        """In words, the need that the current card does not meet."""
+    def _unmet_need(self) -> str:
+        """In words, what the experiment needs and the current card lacks. Empty if nothing."""
         if not self._need or RECORD_INTO in os.environ:
             return ""
         if (has := torch.cuda.get_device_capability()) >= self._need.capability:
@@ -87,7 +89,7 @@ class experiment:
         path = next(paths.EXPERIMENTS.glob(f"*/{self.name}.json"), None)
         return json.loads(path.read_bytes()) if path else None
 
-    def _inputs(self) -> dict[str, dict[str, str]]:
+    def _digests(self) -> dict[str, dict[str, str]]:
         """Digests of all that the result depends on."""
         file = "".join(linecache.getlines(self.fn.__code__.co_filename))
         statements = history.statements_run() or statements_in([file])
@@ -98,8 +100,8 @@ class experiment:
 
     def _run(self) -> Any:
         self.origin = timing.origin()
-        inputs = self._inputs() if RECORD_INTO in os.environ else {}  # before it can change them
-        with contextlib.redirect_stdout(_Echo(sys.stdout)) as printed:
+        digests = self._digests() if RECORD_INTO in os.environ else {}  # before `fn` changes any
+        with contextlib.redirect_stdout(_Tee(sys.stdout)) as printed:
             result = _map(_on_cpu, self.fn())
         torch.cuda.synchronize()
         if RECORD_INTO in os.environ:
@@ -107,7 +109,7 @@ class experiment:
                 "card": device.card_name(),
                 "torch": device.MACHINE.torch,
                 "triton": device.MACHINE.triton,
-                **inputs,
+                **digests,
                 "printed": printed.getvalue(),
                 "result": records.encode(result),
             }
@@ -123,21 +125,21 @@ class experiment:
             )
         self.origin = f"recorded on {recording['card']}"
         result, printed = records.decode(recording["result"]), recording["printed"]
-        if changes := _changes(self._inputs(), recording):
+        if changes := _changes(self._digests(), recording):
             text = f"{changes} What follows is the course's own version, {self.origin}."
             self.origin += timing.OTHER_CODE
             display(Notice("info", NOT_YOURS, text, _no_verdicts(printed)))
-            _TAINT.note(self.name, disowned=True)
-            return _map(_disowned, result)
+            _TAINT.note(self.name, stale=True)
+            return _map(_as_stale, result)
         text = f"`{self.name}` {why}, so it did not run here."
         display(Notice("info", f"Recorded on {recording['card']}.", text))
         print(printed, end="")
         return result
 
 
-def _changes(inputs: Mapping[str, Any], recording: Mapping[str, Any]) -> str:
-    """In words, the first way in which an experiment's `inputs` differ from those recorded."""
-    now, then = dict(inputs["code"]), dict(recording["code"])
+def _changes(digests: Mapping[str, Any], recording: Mapping[str, Any]) -> str:
+    """In words, the first difference between an experiment and its recording. Empty if none."""
+    now, then = dict(digests["code"]), dict(recording["code"])
     files_now, files_then = ({*code.pop(FILES, "").split()} for code in (now, then))
     edited = [key for key in then if key in now and now[key] != then[key]]
     # Any other new name comes with an edit of the code that uses it.
@@ -150,7 +152,7 @@ def _changes(inputs: Mapping[str, Any], recording: Mapping[str, Any]) -> str:
         files = quoted(KernelFiles().with_digests(files_now - files_then) or [FILES])
         return f"Since the recording was made, {files} changed, and running that needs a GPU."
     values = recording.get("values", {})
-    if differing := [key for key in values if inputs["values"].get(key) != values[key]]:
+    if differing := [key for key in values if digests["values"].get(key) != values[key]]:
         return (
             f"Your own code or data is in {quoted(differing)}, and running that needs a GPU. This "
             "is no verdict on it."
@@ -159,24 +161,24 @@ def _changes(inputs: Mapping[str, Any], recording: Mapping[str, Any]) -> str:
 
 
 def _no_verdicts(printed: str) -> str:
-    """What was printed, with each `Report` in it replaced."""
+    """What was printed, without any `Report`, which would look like a verdict on the new code."""
     return re.sub(r"^.*(✓ Verified|✗ Wrong)[.,].*", repr(_UNVERIFIED), printed, flags=re.M).rstrip()
 
 
-def _disowned(value: Any) -> Any:
-    """A recorded value that cannot be taken for a verdict on, or a measurement of, other code."""
+def _as_stale(value: Any) -> Any:
+    """Mark a value from a stale recording, so that nobody takes it for a result of the new code."""
     if isinstance(value, Report):
         return _UNVERIFIED
     if not dataclasses.is_dataclass(value) or isinstance(value, type):
         return value
-    fields = {f.name: _map(_disowned, getattr(value, f.name)) for f in dataclasses.fields(value)}
+    fields = {f.name: _map(_as_stale, getattr(value, f.name)) for f in dataclasses.fields(value)}
     if "origin" in fields:
         fields["origin"] += timing.OTHER_CODE
     return dataclasses.replace(value, **fields)
 
 
-class _Echo(io.StringIO):
-    """Keeps what is printed, and shows it at once too."""
+class _Tee(io.StringIO):
+    """Keeps what is printed, and also passes it on to `shown` at once."""
 
     def __init__(self, shown: TextIO) -> None:
         super().__init__()
