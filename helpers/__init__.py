@@ -1,4 +1,16 @@
-"""The course's shared tools. Import this before Triton: it chooses between GPU and no-GPU mode."""
+"""The course's shared tools. Import this before Triton: it chooses between GPU and no-GPU mode.
+
+docs/helpers.md describes the public names, and docs/architecture.md how the parts fit together.
+
+- `device`: which mode this is. `paths`, `files` and `units`: small tools that all parts use.
+- `kernels`: the finished versions of what the lessons build.
+- `inputs`, `distributions`, `problems` and `compare`: what to run a kernel on, and what is right.
+- `bench`: timing and plots. `verify` and `report`: testing a kernel against a reference.
+- `cuda_cpp`, `compiling` and `tracing`: compiling a kernel, and tracing it on the simulator.
+- `show`, `draw` and `figures`: what cells display.
+- `exercises` and `checks`: the tools that checks are written with, and each lesson's checks.
+- `notebook` and `course`: finding an answer in a notebook, experiments, progress and the judge.
+"""
 
 import importlib
 import sys
@@ -50,7 +62,7 @@ _MODULES = ("compiling", "draw", "kernels", "problems", "units")
 
 __all__ = ["DEVICE", "HAS_GPU", "NeedsGPU", *_HOME_OF, *_MODULES]
 
-# What editors and mypy see. tests/helpers/test_public_api.py holds it to the table.
+# What editors and mypy see. tests/helpers/test_public_api.py checks it against `_HOME_OF`.
 if TYPE_CHECKING:
     from helpers import compiling as compiling
     from helpers import draw as draw

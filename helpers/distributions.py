@@ -14,14 +14,14 @@ from helpers import inputs
 from helpers.inputs import Maker
 from helpers.kernels.contract import KEY_TYPES
 
-PIECE = 2**22
-INTEGER_SCALE = 2**16  # an integer key is the real number in fixed point: this many steps to 1
+PIECE = 2**22  # keys that are made at a time
+INTEGER_SCALE = 2**16  # an integer key is a real number times this, rounded
 ROWS_SCALE = 2**13  # the same for "rows", whose keys reach 2^17
 
-Piece = Callable[[torch.Tensor], torch.Tensor]
+Piece = Callable[[torch.Tensor], torch.Tensor]  # gives the keys at some positions
 
 
-def _check(dtype: torch.dtype, possible: Sequence[torch.dtype] = ()) -> None:
+def _check_dtype(dtype: torch.dtype, possible: Sequence[torch.dtype] = ()) -> None:
     possible = possible or (torch.float32, torch.int32)
     if dtype not in possible:
         names = " or ".join(str(one).removeprefix("torch.") for one in possible)
@@ -29,7 +29,6 @@ def _check(dtype: torch.dtype, possible: Sequence[torch.dtype] = ()) -> None:
 
 
 def _fill(n: int, dtype: torch.dtype, rng: torch.Generator, piece: Piece) -> torch.Tensor:
-    """`piece(positions)` gives the keys at those positions."""
     keys = torch.empty(n, dtype=dtype, device=rng.device)
     for start in range(0, n, PIECE):
         positions = torch.arange(start, min(start + PIECE, n), device=rng.device)
@@ -38,7 +37,7 @@ def _fill(n: int, dtype: torch.dtype, rng: torch.Generator, piece: Piece) -> tor
 
 
 def _fill_reals(n: int, dtype: torch.dtype, rng: torch.Generator, piece: Piece) -> torch.Tensor:
-    _check(dtype)
+    _check_dtype(dtype)
     if dtype.is_floating_point:
         return _fill(n, dtype, rng, piece)
     return _fill(n, dtype, rng, lambda at: _fixed_point(piece(at)))
@@ -52,13 +51,13 @@ def _gauss(n: int, rng: torch.Generator, dtype: torch.dtype = torch.float32) -> 
     return torch.randn(n, dtype=dtype, generator=rng, device=rng.device)
 
 
-def _unit(n: int, rng: torch.Generator) -> torch.Tensor:
+def _uniform(n: int, rng: torch.Generator) -> torch.Tensor:
     return torch.rand(n, dtype=torch.float64, generator=rng, device=rng.device)
 
 
 def uniform_bits(n: int, dtype: torch.dtype, rng: torch.Generator) -> torch.Tensor:
     """Every bit pattern is equally likely, except that none is a NaN or an infinity."""
-    _check(dtype, (torch.float32, torch.int32, torch.int64))
+    _check_dtype(dtype, (torch.float32, torch.int32, torch.int64))
     if dtype == torch.int64:
         return _fill(n, dtype, rng, lambda at: inputs.any_bits(len(at), dtype, rng))
     sizes = 0x7F800000 if dtype.is_floating_point else 2**31
@@ -72,7 +71,7 @@ def uniform_bits(n: int, dtype: torch.dtype, rng: torch.Generator) -> torch.Tens
 
 def normal(n: int, dtype: torch.dtype, rng: torch.Generator) -> torch.Tensor:
     """Mean 0 and deviation 1, which for integers is `INTEGER_SCALE`."""
-    _check(dtype, KEY_TYPES)
+    _check_dtype(dtype, KEY_TYPES)
     if dtype.is_floating_point:
         return _fill(n, dtype, rng, lambda at: _gauss(len(at), rng, dtype))
     return _fill(n, dtype, rng, lambda at: _fixed_point(_gauss(len(at), rng)))
@@ -83,44 +82,44 @@ def rows(n: int, dtype: torch.dtype, rng: torch.Generator) -> torch.Tensor:
     seed = inputs.ROWS_SEEDS.get(n) or int(
         torch.randint(10**5, (), generator=rng, device=rng.device)
     )
-    _check(dtype)
+    _check_dtype(dtype)
     keys = inputs.rows(n, seed, str(rng.device))
     return keys if dtype.is_floating_point else keys.mul_(ROWS_SCALE).round_().int()
 
 
 def few_values(values: int, n: int, dtype: torch.dtype, rng: torch.Generator) -> torch.Tensor:
-    _check(dtype)
+    _check_dtype(dtype)
     pool = normal(values, dtype, rng)
     while len(pool.unique()) < values:
         pool = normal(values, dtype, rng)
-    return _fill(n, dtype, rng, lambda at: pool[(_unit(len(at), rng) * values).long()])
+    return _fill(n, dtype, rng, lambda at: pool[(_uniform(len(at), rng) * values).long()])
 
 
 def zipf(n: int, dtype: torch.dtype, rng: torch.Generator) -> torch.Tensor:
     """Whole numbers from 1 to n, where k is about 1/k as common as 1, like words by their rank."""
-    _check(dtype)
-    return _fill(n, dtype, rng, lambda at: (_unit(len(at), rng) * math.log(n + 1)).exp().floor())
+    _check_dtype(dtype)
+    return _fill(n, dtype, rng, lambda at: (_uniform(len(at), rng) * math.log(n + 1)).exp().floor())
 
 
 def ramp(slope: int, n: int, dtype: torch.dtype, rng: torch.Generator) -> torch.Tensor:
     """Ascending or descending through zero, in uneven steps."""
-    return _fill_reals(n, dtype, rng, lambda at: ((at + _unit(len(at), rng)) / n - 0.5) * slope)
+    return _fill_reals(n, dtype, rng, lambda at: ((at + _uniform(len(at), rng)) / n - 0.5) * slope)
 
 
 def half_zeros(n: int, dtype: torch.dtype, rng: torch.Generator) -> torch.Tensor:
     """What a ReLU leaves of normal keys."""
-    _check(dtype)
+    _check_dtype(dtype)
     return normal(n, dtype, rng).clamp_(min=0)
 
 
 def many_nans(n: int, dtype: torch.dtype, rng: torch.Generator) -> torch.Tensor:
     """A third are NaNs of any payload: positive ones, since torch.sort misplaces the others."""
-    _check(dtype, [torch.float32])
+    _check_dtype(dtype, [torch.float32])
 
     def piece(at: torch.Tensor) -> torch.Tensor:
         nans = uniform_bits(len(at), torch.int32, rng) & 0x7FFFFFFF | 0x7FC00000
         numbers = _gauss(len(at), rng).view(torch.int32)
-        return torch.where(_unit(len(at), rng) < 1 / 3, nans, numbers).view(dtype)
+        return torch.where(_uniform(len(at), rng) < 1 / 3, nans, numbers).view(dtype)
 
     return _fill(n, dtype, rng, piece)
 
@@ -130,7 +129,7 @@ def cluster(n: int, dtype: torch.dtype, rng: torch.Generator) -> torch.Tensor:
 
     def piece(at: torch.Tensor) -> torch.Tensor:
         noise = _gauss(len(at), rng)
-        return torch.where(_unit(len(at), rng) < 1e-3, noise * 1e30, 1 + noise * 1e-3)
+        return torch.where(_uniform(len(at), rng) < 1e-3, noise * 1e30, 1 + noise * 1e-3)
 
     return _fill_reals(n, dtype, rng, piece)
 
@@ -140,7 +139,7 @@ def misleading(n: int, dtype: torch.dtype, rng: torch.Generator) -> torch.Tensor
 
     That is every 64th and every 100th key, and where a sample of 2^k keys from the whole falls.
     """
-    keys = _fill_reals(n, dtype, rng, lambda at: 1 + _unit(len(at), rng))
+    keys = _fill_reals(n, dtype, rng, lambda at: 1 + _uniform(len(at), rng))
     for stride in (64, 100):
         keys[::stride].abs_().neg_()
     for samples in (2**k for k in range(4, 17) if 2**k <= n // 64):
@@ -152,9 +151,9 @@ def misleading(n: int, dtype: torch.dtype, rng: torch.Generator) -> torch.Tensor
 
 def copies(each: int, n: int, dtype: torch.dtype, rng: torch.Generator) -> torch.Tensor:
     """Normal values, of which each comes about `each` times."""
-    _check(dtype)
+    _check_dtype(dtype)
     pool = normal(n // each + 1, dtype, rng)
-    return _fill(n, dtype, rng, lambda at: pool[(_unit(len(at), rng) * len(pool)).long()])
+    return _fill(n, dtype, rng, lambda at: pool[(_uniform(len(at), rng) * len(pool)).long()])
 
 
 def widened(n: int, dtype: torch.dtype, rng: torch.Generator) -> torch.Tensor:
@@ -164,7 +163,7 @@ def widened(n: int, dtype: torch.dtype, rng: torch.Generator) -> torch.Tensor:
 
 def grey_levels(n: int, dtype: torch.dtype, rng: torch.Generator) -> torch.Tensor:
     """256 evenly spaced values from 0 to 1."""
-    return _fill_reals(n, dtype, rng, lambda at: (_unit(len(at), rng) * 256).floor() / 255)
+    return _fill_reals(n, dtype, rng, lambda at: (_uniform(len(at), rng) * 256).floor() / 255)
 
 
 MAIN: dict[str, Maker] = {"uniform bits": uniform_bits, "normal": normal, "rows": rows}

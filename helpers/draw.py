@@ -52,8 +52,8 @@ def rows(
         tops.append(tops[-1] + (1.0 if line.boxed else 0.7) + (1.3 if row in crossed else 0.22))
     left = -0.25 * max(len(part) for line in lines for part in line.label.split("\n")) - 0.5
     right, top = width * max(map(len, texts)) + 0.2, -1.1 if braces else -0.1
-    inches = min(0.36, 9.5 / (right - left))  # for one unit
-    points = 10 * inches / 0.36
+    inches = min(0.36, 9.5 / (right - left))  # for each unit of the coordinates
+    points = 10 * inches / 0.36  # the font's size
 
     size = max((right - left) * inches, 0.105 * len(title)), (tops[-1] - top) * inches
     fig, ax = style.figure(size[0] + 0.15, size[1] + (0.5 if title else 0.15))

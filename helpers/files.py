@@ -36,7 +36,7 @@ def create_file(path: Path, content: bytes, like: Path | None = None) -> Path:
 def _claim(name: Path, partial: Path) -> bool:
     """Give `partial` this name, unless it is taken. The name never stands for an empty file."""
     try:
-        name.hardlink_to(partial)  # one step, even against another process
+        name.hardlink_to(partial)  # atomic: it fails if another process has taken the name
     except OSError:  # the name is taken, or the file system has no hard links, like FAT
         if os.path.lexists(name):
             return False
@@ -46,6 +46,7 @@ def _claim(name: Path, partial: Path) -> bool:
 
 @contextlib.contextmanager
 def _staged(path: Path, content: bytes, like: Path | None) -> Iterator[Path]:
+    """A temporary file beside `path` that holds `content`. It is deleted afterwards."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{secrets.token_hex(6)}.partial")
     try:
@@ -66,7 +67,7 @@ def _staged(path: Path, content: bytes, like: Path | None) -> Iterator[Path]:
 
 
 def _copy_permissions(source: Path, target: Path) -> None:
-    """The group, owner, mode and access list, as far as the user and the file system allow."""
+    """Copy the group, owner, mode and ACL, as far as the user and the file system allow."""
     if os.name == "posix":
         with contextlib.suppress(OSError):
             os.chown(target, -1, source.stat().st_gid)

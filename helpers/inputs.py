@@ -108,7 +108,7 @@ def transposed(x: torch.Tensor) -> torch.Tensor:
 
 
 def rows(n: int, seed: int, device: str = "cuda") -> torch.Tensor:
-    """The standard sort input: a roughly square matrix whose row i is normal round seed + i."""
+    """The standard sort input: a roughly square matrix whose row i has the mean seed + i."""
     height = max(int(n**0.5), 1)
     width = -(-n // height)
     rng = torch.Generator(device).manual_seed(seed)

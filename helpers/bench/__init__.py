@@ -1,1 +1,9 @@
-"""Measuring: timings, sweeps, profiles, their plots, and the runs that `add2sort bench` saves."""
+"""Measuring on a GPU, and showing and storing what was measured.
+
+- `timing` times one function. `disturbance` notices other processes on the card meanwhile.
+- `sweeps` verifies and times several kernels over several sizes. `sweep_results` holds the result,
+  and `plots` draws it.
+- `timelines` profiles one call, and draws its launches.
+- `records` turns measurements into JSON and back.
+- `runs` reads and writes the files of `add2sort bench`, and `cards` compares such files.
+"""

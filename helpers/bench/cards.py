@@ -40,7 +40,7 @@ def timed_pairs(runs: Runs) -> list[tuple[str, str]]:
 
 
 def _sweeps(runs: Runs, problem: str, contender: str) -> dict[str, Sweep]:
-    """Of each run, the first sweep of this problem that timed this contender."""
+    """For each run, the first sweep of this problem that timed this contender."""
     return {
         label: sweep
         for label, run in runs.items()
@@ -69,13 +69,13 @@ def cards_table(runs: Runs, problem: str, contenders: Sequence[str]) -> Table:
 def plot_cards(runs: Runs, problem: str, contender: str) -> Picture:
     """One contender on every card: in absolute terms, and as a share of each card's copy limit."""
     fig, (absolute, relative) = style.figure(9, 4.2, 1, 2)
-    said, doubts = [], []
+    said, caveats = [], []
     for label, sweep in _sweeps(runs, problem, contender).items():
         number = list(runs).index(label)
         look = {"color": style.PALETTE[number % 8], "marker": "osD^vP*"[number % 7], "ms": 5}
         sizes = [n for n, timing in sweep.curve(contender).items() if not timing.device.disturbed]
         if sweep.copy_disturbed or len(sizes) < len(sweep.curve(contender)):
-            doubts.append(f"{label}: what other work on the card disturbed is left out")
+            caveats.append(f"{label}: what other work on the card disturbed is left out")
         rates = [sweep.amount(n) / sweep.seconds(contender, n) / 1e9 for n in sizes]
         shares = [100 * sweep.share_of_copy(contender, n) for n in sizes]
         absolute.plot(sizes, rates, label=label.replace("$", r"\$"), **look)
@@ -90,9 +90,9 @@ def plot_cards(runs: Runs, problem: str, contender: str) -> Picture:
         ax.grid(color=style.FAINT)
     absolute.legend(frameon=False, fontsize=8)
     title = f"{contender} · {problem}"
-    method = "\n".join([*doubts, "device time, recorded on the cards named"])
+    method = "\n".join([*caveats, "device time, recorded on the cards named"])
     style.headline(fig, title.replace("$", r"\$"), method.replace("$", r"\$"))
-    return Picture(fig, f"{title}, by card: {'; '.join(said + doubts)}.")
+    return Picture(fig, f"{title}, by card: {'; '.join(said + caveats)}.")
 
 
 def compare_cards(*files: str | Path) -> Explorer:

@@ -1,9 +1,10 @@
-"""Notice other work on the card, and decide whether it spoiled a measurement.
+"""Detect contention: other processes that use the card, and make a measured time too long.
 
-Processes that share a card take turns of about 2 ms. A steady neighbour slows every sample alike,
-so the samples cannot show it. Instead we watch: we keep the GPU busy for more than a turn with a
-row of equal stalls, and see by its own clock whether one of them ended late. That needs no list of
-processes, which a container hides, and neither an idle neighbour nor a slow host affects it.
+Processes that share a card get time slices of about 2 ms. A steady neighbour slows every sample
+alike, so the samples cannot show it. Instead we run a *watch*: a row of equal stall kernels that
+lasts longer than a time slice. If a stall takes longer than its neighbours by the GPU's own clock,
+our process was preempted. This needs no list of processes, which a container hides, and neither an
+idle neighbour nor a slow host affects it. docs/benchmarks.md has measurements.
 """
 
 import itertools
@@ -16,14 +17,17 @@ from typing import Protocol, TypeVar
 
 import torch
 
-STALLS, STALL_CYCLES = 36, 200_000  # a watch: 3.7 ms at 2 GHz
-SHORTEST_BREAK = 50e-6  # seconds; to change to another process and back takes several times that
+STALLS, STALL_CYCLES = 36, 200_000  # one watch, which takes 3.7 ms at 2 GHz
+MIN_PREEMPTION = 50e-6  # seconds; a switch to another process and back takes several times that
 WATCH_EVERY = 0.025  # seconds, while samples are being taken
-PATIENCE = 0.5  # seconds that one measurement may spend on waiting and trying again
+RETRY_SECONDS = 0.5  # that one measurement may spend on waiting and trying again
 
-MOST_BROKEN = 1 / 3  # of the watches. A median holds until half of its samples are hit
-LONG_SAMPLE = 2e-3  # seconds; a longer sample is also hit by breaks that most watches miss
-MOST_LOST = 0.05  # of the time, for such samples
+# A time is disturbed if this share of the watches was preempted. A median stays right until half of
+# its samples are hit.
+MAX_PREEMPTED_SHARE = 1 / 3
+# A sample longer than this many seconds is also hit by rare preemptions that most watches miss. It
+# is disturbed if the watches lost more than this share of their time.
+LONG_SAMPLE, MAX_LOST_SHARE = 2e-3, 0.05
 
 EXPLANATION = (
     "Other work was taking turns on the card. A time that it disturbed is too long by an unknown "
@@ -36,7 +40,7 @@ class DisturbanceWarning(UserWarning):
 
 
 def warn(what: str) -> None:
-    """Tell whoever called our caller, because they may work out ratios for themselves."""
+    """Warn at the user's own line, since they may work out ratios from the times themselves."""
     warnings.warn(f"{what} was disturbed. {EXPLANATION}", DisturbanceWarning, stacklevel=3)
 
 
@@ -45,23 +49,23 @@ class Watch:
     """What the GPU's clock showed during one row of stalls, in seconds."""
 
     length: float
-    lost: float  # to other work
-    turn: float  # until the first break, or infinity
+    lost: float  # to other processes
+    time_slice: float  # until the first preemption, or infinity if there was none
 
     @classmethod
     def of(cls, stalls: Sequence[float], late: Sequence[bool]) -> "Watch":
         """From the length of each stall, and whether the host queued it too late to count."""
-        lost, turn = 0.0, math.inf
+        lost, time_slice = 0.0, math.inf
         for i, stall in enumerate(stalls):
-            # Against the stalls on either side, so that a change of clock speed is not a break.
+            # Compare with the stalls on either side, so that a change of clock speed is ignored.
             extra = stall - max([*stalls[max(i - 1, 0) : i], *stalls[i + 1 : i + 2]])
-            if extra > SHORTEST_BREAK and not late[i]:
-                lost, turn = lost + extra, min(turn, sum(stalls[:i]))
-        return cls(sum(stalls), lost, turn)
+            if extra > MIN_PREEMPTION and not late[i]:
+                lost, time_slice = lost + extra, min(time_slice, sum(stalls[:i]))
+        return cls(sum(stalls), lost, time_slice)
 
 
 def watch() -> Watch:
-    """Keep the current GPU busy for a few milliseconds, and see whether it is taken from us."""
+    """Keep the current GPU busy for a few milliseconds, and see whether we are preempted."""
     events = [torch.cuda.Event(enable_timing=True) for _ in range(STALLS + 1)]
     late = []
     torch.cuda.synchronize()
@@ -75,18 +79,18 @@ def watch() -> Watch:
     return Watch.of([a.elapsed_time(b) / 1000 for a, b in itertools.pairwise(events)], late)
 
 
-def spoiled(watches: Sequence[Watch], sample: float, in_one_go: float = math.inf) -> bool:
+def is_disturbed(watches: Sequence[Watch], sample: float, queued: float = math.inf) -> bool:
     """Whether samples of `sample` seconds, taken among these watches, cannot be trusted.
 
-    Give `in_one_go` if each was queued whole, and timed by the GPU: the seconds of all that was
-    queued. What fits well within a turn is not broken off, however busy the card is.
+    If each sample's work was all queued before it began, and was timed by the GPU, give the seconds
+    of that work as `queued`. Work that fits well within a time slice is never preempted.
     """
-    if in_one_go < min(one.turn for one in watches) / 2:
+    if queued < min(one.time_slice for one in watches) / 2:
         return False
-    if sum(one.lost > 0 for one in watches) / len(watches) >= MOST_BROKEN:
+    if sum(one.lost > 0 for one in watches) / len(watches) >= MAX_PREEMPTED_SHARE:
         return True
     lost = sum(one.lost for one in watches) / sum(one.length for one in watches)
-    return sample > LONG_SAMPLE and lost > MOST_LOST
+    return sample > LONG_SAMPLE and lost > MAX_LOST_SHARE
 
 
 class _Result(Protocol):
@@ -97,37 +101,37 @@ class _Result(Protocol):
 Result = TypeVar("Result", bound=_Result)
 
 
-class Lookout:
-    """Keeps watch before, during and after the samples of one measurement."""
+class ContentionMonitor:
+    """Runs watches before, between and after the samples of one measurement."""
 
     def __init__(self) -> None:
         self._watches: list[Watch] = []
-        self._patience = PATIENCE
-        self._look()
+        self._seconds_left = RETRY_SECONDS
+        self._watch()
 
-    def _look(self) -> None:
+    def _watch(self) -> None:
         self._watches.append(watch())
         self._due = time.perf_counter() + WATCH_EVERY
 
     def between_samples(self) -> None:
         if time.perf_counter() >= self._due:
-            self._look()
+            self._watch()
 
-    def report(self) -> list[Watch]:
-        """Watch once more, and return the watches from the end of the last report to now."""
-        self._look()
+    def collect(self) -> list[Watch]:
+        """Watch once more. Returns the watches from the end of the previous `collect` to now."""
+        self._watch()
         watches, self._watches = self._watches, self._watches[-1:]
         return watches
 
-    def until_quiet(self, attempt: Callable[[], Result]) -> Result:
-        """`attempt()`, made again whenever the card looks free, until one is not disturbed.
+    def retry_if_disturbed(self, attempt: Callable[[], Result]) -> Result:
+        """Call `attempt()`. While its result is disturbed, call it again when the card looks free.
 
-        If patience runs out first, the last one.
+        After `RETRY_SECONDS` in all, return the last result even if it is disturbed.
         """
         result = attempt()
-        while result.disturbed and self._patience > 0:
+        while result.disturbed and self._seconds_left > 0:
             start = time.perf_counter()
-            if not self.report()[-1].lost:
+            if not self.collect()[-1].lost:
                 result = attempt()
-            self._patience -= time.perf_counter() - start
+            self._seconds_left -= time.perf_counter() - start
         return result

@@ -193,9 +193,9 @@ def _curves(
     for i, (name, colour) in enumerate(style.contender_colours(sweep.contenders).items()):
         curve = {size: timing.on(clock) for size, timing in sweep.curve(name).items()}
         spans = {size: span for size, span in curve.items() if not span.disturbed}
-        if spoiled := [size for size in curve if size not in spans]:
-            crosses = [height(size, curve[size].median) for size in spoiled]
-            xs = [places[size] for size in spoiled]
+        if disturbed := [size for size in curve if size not in spans]:
+            crosses = [height(size, curve[size].median) for size in disturbed]
+            xs = [places[size] for size in disturbed]
             ax.plot(xs, crosses, "x", color=colour, label=f"{name}, disturbed")
         if not spans:
             continue
@@ -232,6 +232,7 @@ def log_axis(ax: Any, which: str, form: Callable[[float], str]) -> None:
 def _finish(
     fig: Figure, ax: Any, sweep: Sweep, clock: Clock, title: str, alt: str, axis: str = ""
 ) -> Picture:
+    """Add what every plot of a sweep has: the x axis, the legend, the title and the origin."""
     if sweep.points:
         log_axis(ax, "x", units.count)
         ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=9)
@@ -241,6 +242,6 @@ def _finish(
     caches = " and ".join(sorted({point.timing.cache for point in sweep.points}) or [sweep.cache])
     method = f"{sweep.problem} · {clock} time, {caches} L2 · {sweep.origin}"
     style.headline(fig, title or sweep.problem, method)
-    spoiled = any(point.timing.on(clock).disturbed for point in sweep.points)
-    doubt = " Times that were disturbed by other work on the card are left out." * spoiled
-    return Picture(fig, f"{title or sweep.problem}. {alt} {sweep.origin}.{doubt}")
+    disturbed = any(point.timing.on(clock).disturbed for point in sweep.points)
+    caveat = " Times that were disturbed by other work on the card are left out." * disturbed
+    return Picture(fig, f"{title or sweep.problem}. {alt} {sweep.origin}.{caveat}")

@@ -16,7 +16,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 T = TypeVar("T")
 
-_TYPES = (Quantiles, Timing, Point, Gap, Sweep, Span, Timeline, Report)
+_TYPES = (Quantiles, Timing, Point, Gap, Sweep, Span, Timeline, Report)  # stored under these names
 LARGEST_TENSOR = 20_000  # elements
 
 
@@ -42,7 +42,7 @@ def from_fields(kind: type[T], fields: Any) -> T:
 
 
 def from_recorded(kind: type[T], fields: Any) -> T:
-    """As `from_fields`, but whatever said "measured on" now says "recorded on"."""
+    """As `from_fields`, but each `origin` that said "measured on" now says "recorded on"."""
 
     def relabelled(value: Any, name: str = "") -> Any:
         if isinstance(value, dict):

@@ -12,12 +12,14 @@ from helpers.bench.sweep_results import Sweep
 from helpers.files import create_file
 from helpers.show.display import printable
 
-FORMAT = 2  # the newest. It adds the marks on disturbed times, which a reader must not ignore
+FORMAT = 2  # the newest version. It marks disturbed times, which a reader must not ignore
 LARGEST_FILE = 20 * 10**6  # bytes; a full run takes about a hundredth of that
 
 
 @dataclass(frozen=True)
 class Run:
+    """All that one `add2sort bench` measured on one card."""
+
     format: int
     card: str
     versions: dict[str, str]
@@ -36,8 +38,8 @@ class Run:
 def save_run(run: Run, folder: Path) -> Path:
     """Write `run` to a new file in `folder`. An earlier file is never replaced."""
     name = re.sub(r"[^a-z0-9]+", "-", f"{run.card} {run.date[:10]}".lower()).removeprefix("nvidia-")
-    oldest_that_serves = 2 if run.disturbed else 1
-    text = records.to_text(records.to_fields(replace(run, format=oldest_that_serves)))
+    version = 2 if run.disturbed else 1  # the lowest that will do, so that old releases can read it
+    text = records.to_text(records.to_fields(replace(run, format=version)))
     return create_file(folder / f"{name}.json", text.encode())
 
 
@@ -67,7 +69,7 @@ def load_run(path: str | Path) -> Run:
 
 
 def _as_text(data: Any) -> Any:
-    """JSON data with every string made printable. Runs are passed from person to person."""
+    """JSON data without control characters in its strings, since the file may be a stranger's."""
     if isinstance(data, dict):
         return {printable(key): _as_text(item) for key, item in data.items()}
     if isinstance(data, list):

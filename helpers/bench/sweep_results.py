@@ -1,4 +1,7 @@
-"""What a sweep found, and the ratios that it can bear."""
+"""The result of a sweep: its times, its gaps, and the ratios and tables that come from them.
+
+These dataclasses are stored in recordings and run files, so do not rename a field.
+"""
 
 import math
 from collections.abc import Iterable
@@ -16,6 +19,8 @@ _DISTURBED = "disturbed by other work"
 
 @dataclass(frozen=True)
 class Point:
+    """One contender's timing at one size."""
+
     contender: str
     size: PositiveInt
     timing: Timing
@@ -32,7 +37,7 @@ class Gap:
 
 
 @dataclass(frozen=True)
-class Work:
+class Workload:
     """What one size asks of the card: the least bytes to move, and the arithmetic."""
 
     size: int
@@ -45,15 +50,17 @@ class MatmulLimit:
     """The rate of a large matrix product in one dtype: about the most that a kernel gets."""
 
     dtype: str
-    flops: Positive  # a second
+    flops: Positive  # per second
     disturbed: bool = False
 
 
 @dataclass(repr=False)
 class Sweep:
+    """Times of contenders, which are kernels for the same problem, over a range of sizes."""
+
     problem: str
-    unit: str
-    bytes_each: Positive | None  # None where only `work` has the bytes
+    unit: str  # "GB/s" or "keys/s"
+    bytes_each: Positive | None  # moved for each element; if None, `work` has the bytes
     cache: Cache
     copy_bandwidth: Positive  # bytes a second, on the same card in the same process
     origin: str
@@ -61,17 +68,19 @@ class Sweep:
     points: list[Point] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
     interrupted: bool = False
-    copy_disturbed: bool = False  # the copy limit is too low, and bears no ratio
+    copy_disturbed: bool = False  # if so, `copy_bandwidth` is too low to compare a time with
     axis: str | None = None  # what a size counts, if it is neither elements nor keys
-    work: list[Work] = field(default_factory=list)  # where `bytes_each` does not say it all
+    work: list[Workload] = field(default_factory=list)  # if there are FLOP, or no `bytes_each`
     matmul_limit: MatmulLimit | None = None  # measured if the problem counts its arithmetic
 
     @property
     def disturbed(self) -> bool:
-        """Whether other work on the card spoiled any time here, or a limit."""
-        return bool(self._spoiled_limits()) or any(point.timing.disturbed for point in self.points)
+        """Whether other work on the card disturbed any time here, or a limit."""
+        return bool(self._disturbed_limits()) or any(
+            point.timing.disturbed for point in self.points
+        )
 
-    def _spoiled_limits(self) -> list[str]:
+    def _disturbed_limits(self) -> list[str]:
         matmul = self.matmul_limit is not None and self.matmul_limit.disturbed
         return ["the copy limit"] * self.copy_disturbed + ["the matmul limit"] * matmul
 
@@ -107,7 +116,7 @@ class Sweep:
             raise ValueError(f"{self.problem!r} counts no arithmetic: give the problem `flops=`")
         return flops
 
-    def _work_at(self, size: int) -> Work:
+    def _work_at(self, size: int) -> Workload:
         for work in self.work:
             if work.size == size:
                 return work
@@ -126,7 +135,7 @@ class Sweep:
         return {n: theirs[n].on(clock).trusted / ours[n].on(clock).trusted for n in sizes}
 
     def share_of_copy(self, contender: str, size: int) -> float:
-        """Its throughput over the copy limit, or NaN if either was disturbed."""
+        """The contender's throughput over the copy limit, or NaN if either was disturbed."""
         seconds = math.nan if self.copy_disturbed else self.curve(contender)[size].device.trusted
         return self.bytes_at(size) / seconds / self.copy_bandwidth
 
@@ -136,15 +145,15 @@ class Sweep:
         return lines + ["interrupted before the end"] * self.interrupted
 
     def remarks(self, clock: Clock | None = None) -> list[str]:
-        """What is missing from this sweep, and what cannot be trusted on one clock or on either."""
-        spoiled = [
+        """What is missing from this sweep, and what was disturbed on `clock`, or else on either."""
+        disturbed = [
             (point.contender, f"{name} time {_DISTURBED}", point.size)
             for name in ([clock] if clock else get_args(Clock))
             for point in self.points
             if point.timing.on(name).disturbed
         ]
-        limits = [f"{limit}: {_DISTURBED}" for limit in self._spoiled_limits()]
-        return self.missing() + _by_contender(spoiled) + limits
+        limits = [f"{limit}: {_DISTURBED}" for limit in self._disturbed_limits()]
+        return self.missing() + _by_contender(disturbed) + limits
 
     def table(self, clock: Clock = "device") -> Table:
         cells = {(gap.contender, gap.size): str(gap.cause) for gap in self.gaps}
@@ -175,12 +184,11 @@ def _by_contender(faults: Iterable[tuple[str, str, int]]) -> list[str]:
 
 
 def ratio_text(ratio: float, form: str = "{:.2f}×") -> str:
-    """A speed-up or a share, for a table. A NaN is one that disturbed times cannot give."""
+    """A speed-up or a share, for a table. NaN means that one of its times was disturbed."""
     return "disturbed" if math.isnan(ratio) else form.format(ratio)
 
 
 def disturbance_notes(times: Iterable[Quantiles]) -> list[str]:
     """What to say under a table of these times, if any of them was disturbed."""
-    return [f"? marks a disturbed time. {disturbance.EXPLANATION}"] * any(
-        t.disturbed for t in times
-    )
+    disturbed = any(time.disturbed for time in times)
+    return [f"? marks a disturbed time. {disturbance.EXPLANATION}"] if disturbed else []

@@ -10,7 +10,7 @@ from gpusim.core.poison import poison_, poisoned_allocations
 from gpusim.core.pytrees import copied, real_tensors_in, same_bits, tensors_in
 from helpers import compare, device
 from helpers.bench import disturbance, timing
-from helpers.bench.sweep_results import Gap, MatmulLimit, Point, Sweep, Work
+from helpers.bench.sweep_results import Gap, MatmulLimit, Point, Sweep, Workload
 from helpers.bench.timing import Cache, Timing
 from helpers.problems import Problem
 from tqdm.auto import tqdm
@@ -67,7 +67,7 @@ def sweep(
 
 
 def _copy_limit() -> tuple[float, bool]:
-    """The current card's limit, and whether it was disturbed. One that was not is kept."""
+    """The current card's copy bandwidth, and whether it was disturbed. If not, it is cached."""
     card = torch.cuda.current_device()
     if card not in _copy_limits or _copy_limits[card][1]:
         _copy_limits[card] = timing.measure_copy()
@@ -75,7 +75,7 @@ def _copy_limit() -> tuple[float, bool]:
 
 
 def _matmul_limit(inputs: tuple[Any, ...]) -> MatmulLimit:
-    """The current card's limit in the inputs' first float type. It is kept, unless disturbed."""
+    """The current card's limit in the inputs' first float type. It is cached unless disturbed."""
     floats = (x.dtype for x in tensors_in(inputs) if x.dtype in compare.TOLERANCES)
     key = _, dtype = torch.cuda.current_device(), next(floats, torch.float32)
     if key not in _matmul_limits or _matmul_limits[key].disturbed:
@@ -94,21 +94,20 @@ def _run_size(
     case = _make_case(problem, size)
     if case and (problem.flops or not problem.bytes_each):
         moved = sum(x.nbytes for x in tensors_in(case))
-        result.work.append(Work(size, moved, problem.flops(size) if problem.flops else None))
+        result.work.append(Workload(size, moved, problem.flops(size) if problem.flops else None))
     if case and problem.flops:
         result.matmul_limit = result.matmul_limit or _matmul_limit(case[0])
     for name, contender in contenders.items():
         try:
-            if case is None:
-                result.gaps.append(Gap(name, size, "out of memory"))
-            elif isinstance(
-                outcome := _verify_and_time(contender, problem, *case, result.cache), Timing
-            ):
-                result.points.append(Point(name, size, outcome))
-            else:
-                result.gaps.append(Gap(name, size, "wrong", outcome))
+            outcome = _verify_and_time(contender, problem, *case, result.cache) if case else None
         except torch.OutOfMemoryError:
+            outcome = None
+        if outcome is None:
             result.gaps.append(Gap(name, size, "out of memory"))
+        elif isinstance(outcome, Timing):
+            result.points.append(Point(name, size, outcome))
+        else:
+            result.gaps.append(Gap(name, size, "wrong", outcome))
         advance()
 
 
@@ -133,8 +132,9 @@ def _verify_and_time(
     else:
         call = functools.partial(contender, *own)
 
-    # A contender that reuses a buffer has to fill it again: an empty graph, for one, does not.
-    _poison(call(), sparing=own)
+    # Overwrite the first result, so that a contender which reuses its buffer has to fill it again.
+    # That catches, for example, a CUDA graph that captured nothing.
+    _poison(call(), keep=own)
     with poisoned_allocations():
         got = call()
     if mismatch := problem.mismatch(got, expected):
@@ -145,9 +145,9 @@ def _verify_and_time(
     return timing.measure_silently(call, cache)
 
 
-def _poison(result: Any, sparing: Any) -> None:
-    """Poison the tensors in `result`, except those that share memory with one in `sparing`."""
-    spared = {x.untyped_storage().data_ptr() for x in tensors_in(sparing)}
+def _poison(result: Any, keep: Any) -> None:
+    """Poison the tensors in `result`, except those that share memory with one in `keep`."""
+    kept = {x.untyped_storage().data_ptr() for x in tensors_in(keep)}
     for x in real_tensors_in(result):
-        if x.is_contiguous() and x.untyped_storage().data_ptr() not in spared:
+        if x.is_contiguous() and x.untyped_storage().data_ptr() not in kept:
             poison_(x)

@@ -15,10 +15,11 @@ from helpers.bench import disturbance, timing
 from helpers.show import style
 from helpers.show.display import Picture, Table
 
+# The categories of events in the profiler's trace.
 _ON_GPU = ("kernel", "gpu_memcpy", "gpu_memset")
 _ON_HOST = ("cuda_runtime", "cuda_driver")
 _ROUNDS = 7  # the profiler slows its first calls down, so the median round is the one kept
-_ROUND, _PROOF = "add2sort round", "add2sort proof"  # marks in the profile
+_ROUND, _CANARY = "add2sort round", "add2sort proof"  # marks in the profile
 
 
 class ProfilerError(RuntimeError):
@@ -27,6 +28,8 @@ class ProfilerError(RuntimeError):
 
 @dataclass(frozen=True)
 class Span:
+    """One call on the host, or one kernel, copy or fill on the GPU."""
+
     name: str
     start: float  # seconds since the call began
     duration: float
@@ -82,8 +85,8 @@ def timeline(fn: Callable[[], object]) -> Timeline:
                 with torch.profiler.record_function(_ROUND):
                     fn()
                 torch.cuda.synchronize()
-            # A launch that is known to happen tells a blind profiler from an idle function.
-            with torch.profiler.record_function(_PROOF):
+            # If the profiler misses this launch too, it is at fault, and `fn` may not be idle.
+            with torch.profiler.record_function(_CANARY):
                 torch.cuda._sleep(1000)
             torch.cuda.synchronize()
         after = disturbance.watch()
@@ -91,9 +94,7 @@ def timeline(fn: Callable[[], object]) -> Timeline:
         profiler.export_chrome_trace(str(path))
         events = json.loads(path.read_bytes())["traceEvents"]
     found = from_events(events, f"profiler, {timing.origin()}")
-    if (
-        before.lost and after.lost
-    ):  # one alone may be chance, and the median round would not show it
+    if before.lost and after.lost:  # a single preemption would not change the median round
         disturbance.warn("The profile")
         return replace(found, origin=f"{found.origin}, disturbed by other work on the card")
     return found
@@ -107,7 +108,7 @@ def from_events(events: list[dict[str, Any]], origin: str) -> Timeline:
         return [_round(mark, events, origin) for mark in marks]
 
     rounds = marked(_ROUND)
-    if not rounds or not any(one.gpu for one in rounds + marked(_PROOF)):
+    if not rounds or not any(one.gpu for one in rounds + marked(_CANARY)):
         raise ProfilerError(
             "The profiler cannot see the GPU: it missed a kernel that was launched to test it. It "
             "needs NVIDIA's CUPTI library and the permission to profile, which some containers and "
@@ -118,6 +119,8 @@ def from_events(events: list[dict[str, Any]], origin: str) -> Timeline:
 
 
 def _round(marker: dict[str, Any], events: list[dict[str, Any]], origin: str) -> Timeline:
+    """The launches that the host made within one marked stretch, and their work on the GPU."""
+
     def spans(categories: tuple[str, ...]) -> list[Span]:
         found = [
             Span(

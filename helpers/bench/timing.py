@@ -19,9 +19,9 @@ Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]  # checked when a 
 
 WARM_UP_SECONDS = 0.01
 SAMPLING_SECONDS = 0.05  # for each clock, within the bounds on repeats below
-FEWEST_REPEATS, MOST_REPEATS = 10, 100
+MIN_REPEATS, MAX_REPEATS = 10, 100
 CYCLES_PER_SECOND = 3e9  # no GPU is faster, so a stall lasts at least as long as was asked
-OTHER_CODE = ", not from your code"  # ends the origin of a replay, if the learner's code differs
+OTHER_CODE = ", not from your code"  # added to a replay's origin if the learner edited the code
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Quantiles:
     low: Positive
     median: Positive
     high: Positive
-    disturbed: bool = False  # by other work on the card: too long, and no good for a ratio
+    disturbed: bool = False  # by other work on the card, so these times are too long
 
     @classmethod
     def of(cls, samples: list[float]) -> "Quantiles":
@@ -64,7 +64,7 @@ class Timing(ShownAsNotice):
 
     @property
     def disturbed(self) -> bool:
-        """Whether either time is."""
+        """Whether the device time or the call time was disturbed."""
         return self.device.disturbed or self.call.disturbed
 
     def on(self, clock: Clock) -> Quantiles:
@@ -105,12 +105,12 @@ def measure_silently(fn: Callable[[], object], cache: Cache = "cold") -> Timing:
     filler = torch.empty(2 * l2_bytes if cache == "cold" else 0, dtype=torch.int8, device="cuda")
 
     host_seconds, call_seconds = _warm_up(fn)
-    repeats = min(max(int(SAMPLING_SECONDS / call_seconds), FEWEST_REPEATS), MOST_REPEATS)
-    stall, waits = 1.5 * host_seconds + 100e-6, False
-    lookout = disturbance.Lookout()
+    repeats = min(max(int(SAMPLING_SECONDS / call_seconds), MIN_REPEATS), MAX_REPEATS)
+    stall, waits = 1.5 * host_seconds + 100e-6, False  # long enough for the host to queue `fn`
+    monitor = disturbance.ContentionMonitor()
 
     def flush() -> None:
-        lookout.between_samples()
+        monitor.between_samples()
         filler.zero_()
 
     def device_time() -> Quantiles:
@@ -118,15 +118,16 @@ def measure_silently(fn: Callable[[], object], cache: Cache = "cold") -> Timing:
         samples, waits = _device_times(fn, flush, repeats, stall)
         times = Quantiles.of(samples)
         # Other work spoils a warm cache even if it runs only between our calls.
-        in_one_go = stall + times.high if cache == "cold" and not waits else math.inf
-        spoiled = disturbance.spoiled(lookout.report(), times.median, in_one_go)
-        return replace(times, disturbed=spoiled)
+        queued = stall + times.high if cache == "cold" and not waits else math.inf
+        disturbed = disturbance.is_disturbed(monitor.collect(), times.median, queued)
+        return replace(times, disturbed=disturbed)
 
     def call_time() -> Quantiles:
         times = Quantiles.of([_call_time(fn, flush)[1] for _ in range(repeats)])
-        return replace(times, disturbed=disturbance.spoiled(lookout.report(), times.median))
+        return replace(times, disturbed=disturbance.is_disturbed(monitor.collect(), times.median))
 
-    on_device, calls = lookout.until_quiet(device_time), lookout.until_quiet(call_time)
+    on_device = monitor.retry_if_disturbed(device_time)
+    calls = monitor.retry_if_disturbed(call_time)
     return Timing(on_device, calls, cache, repeats, waits, origin())
 
 
@@ -135,7 +136,7 @@ def origin() -> str:
 
 
 def _warm_up(fn: Callable[[], object]) -> tuple[float, float]:
-    """Get compiling and capturing done and the clocks up. Returns rough host and call times."""
+    """Let `fn` compile, and the GPU's clock speed up. Returns a rough host time and call time."""
     fn()
     samples: list[tuple[float, float]] = []
     while len(samples) < 3 or sum(whole for _, whole in samples) < WARM_UP_SECONDS:
@@ -158,7 +159,7 @@ def _call_time(fn: Callable[[], object], flush: Callable[[], object]) -> tuple[f
 def _device_time(
     fn: Callable[[], object], flush: Callable[[], object], stall: float
 ) -> tuple[float, bool]:
-    """Seconds between two events around `fn`, and whether it was all queued before they began."""
+    """Seconds between two events around `fn`, and whether all was queued before the first ran."""
     start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
     flush()
     torch.cuda._sleep(int(stall * CYCLES_PER_SECOND))  # hold the GPU while the host queues
@@ -173,6 +174,7 @@ def _device_time(
 def _device_times(
     fn: Callable[[], object], flush: Callable[[], object], repeats: int, stall: float
 ) -> tuple[list[float], bool]:
+    """The samples, and whether `fn` waits for the GPU. A stall that was too short is doubled."""
     samples: list[float] = []
     misses = 0
     while len(samples) < repeats:

@@ -1,1 +1,6 @@
-"""What a cell shows: pictures, tables, notices and explorers."""
+"""What a cell shows.
+
+- `display` has pictures, notices, tables and source listings. Each also prints as plain text.
+- `style` has the colours, and makes the matplotlib figure that every picture starts from.
+- `widgets` has explorers: pictures that a few controls redraw.
+"""

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _CSS_PIXELS_PER_INCH = 96
-_EMS_PER_LETTER = 0.6  # of code
+_EMS_PER_LETTER = 0.6  # in the font for code
 
 
 class BadInput(ValueError):
@@ -99,7 +99,7 @@ def quoted(names: Iterable[str]) -> str:
 
 
 def printable(text: str, keep: str = "") -> str:
-    """`text` with a \ufffd for each character that a terminal would obey, or a file not hold."""
+    """`text` with a \ufffd for each control character or lone surrogate that is not in `keep`."""
     unsafe = "[\x00-\x1f\x7f-\x9f\ud800-\udfff]"
     return re.sub(unsafe, lambda found: found[0] if found[0] in keep else "\ufffd", text)
 
@@ -164,7 +164,7 @@ def _cell(value: object) -> str:
 
 
 @dataclass(frozen=True, repr=False)
-class Source:
+class SourceListing:
     code: str
     language: str
     place: str
@@ -180,7 +180,7 @@ class Source:
         return f"From `{self.place}`:\n\n{room}\n\n{listing}\n\n</div></div>"
 
 
-def show_source(thing: Any, start: str = "", stop: str = "") -> Source:
+def show_source(thing: Any, start: str = "", stop: str = "") -> SourceListing:
     """The real source of a function, class or kernel, or of a file such as "kernels/radix.py".
 
     With `start` and `stop`, only the lines from the first that holds `start` up to, and not
@@ -199,7 +199,7 @@ def show_source(thing: Any, start: str = "", stop: str = "") -> Source:
     inside = path.is_relative_to(paths.PACKAGE)
     place = str(path.relative_to(paths.PACKAGE.parent)) if inside else path.name
     language = "python" if path.suffix == ".py" else "cpp"
-    return Source(textwrap.dedent("\n".join(lines)).rstrip(), language, place)
+    return SourceListing(textwrap.dedent("\n".join(lines)).rstrip(), language, place)
 
 
 def _line_with(text: str, lines: list[str], first: int) -> int:

@@ -1,4 +1,4 @@
-"""The look of every figure: colours, fonts and number formats."""
+"""The look of every figure: its colours, its frame and its title."""
 
 from collections.abc import Iterable
 from typing import Any

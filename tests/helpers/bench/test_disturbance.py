@@ -14,7 +14,7 @@ from add2sort.authoring import published
 from add2sort.benchmarks import ratios
 from helpers import paths
 from helpers.bench import cards, disturbance, records, runs
-from helpers.bench.disturbance import DisturbanceWarning, Lookout, Watch, spoiled
+from helpers.bench.disturbance import ContentionMonitor, DisturbanceWarning, Watch, is_disturbed
 from helpers.bench.sweep_results import Point
 from helpers.course.judge import runner
 from helpers.course.judge.judgement import Judgement, time_table
@@ -40,9 +40,9 @@ def verdicts(neighbour):
     found = {}
     for add, medians in NEIGHBOURS[neighbour]["adds"].items():
         for clock, us in medians.items():
-            in_one_go = us / 1e6 + STALL if clock == "device" else math.inf
+            queued = us / 1e6 + STALL if clock == "device" else math.inf
             alone = NEIGHBOURS["none"]["adds"][add][clock]
-            found[add, clock] = us / alone, spoiled(watches, us / 1e6, in_one_go)
+            found[add, clock] = us / alone, is_disturbed(watches, us / 1e6, queued)
     return found
 
 
@@ -61,7 +61,7 @@ def test_an_idle_neighbour_a_desktop_and_a_busy_host_lose_nothing(neighbour):
     assert not any(noticed for _, noticed in verdicts(neighbour).values())
 
 
-def test_a_late_host_and_a_change_of_clock_speed_are_not_breaks():
+def test_a_late_host_and_a_change_of_clock_speed_are_not_preemptions():
     stalls = [1e-4, 1e-4, 4e-3, 1e-4]
     assert Watch.of(stalls, [False] * 4) == Watch(*map(pytest.approx, (4.3e-3, 3.9e-3, 2e-4)))
     assert Watch.of(stalls, [False, False, True, False]).lost == 0
@@ -80,17 +80,17 @@ def test_it_measures_again_once_the_card_is_free(monkeypatch, busy_until, attemp
 
     def attempt():
         for _ in range(100):
-            lookout.between_samples()
+            monitor.between_samples()
             clock.now += 0.001
-        watched.append(lookout.report())
-        return SimpleNamespace(disturbed=spoiled(watched[-1], 0.001))
+        watched.append(monitor.collect())
+        return SimpleNamespace(disturbed=is_disturbed(watched[-1], 0.001))
 
     monkeypatch.setattr(disturbance, "watch", watch)
     monkeypatch.setattr(disturbance, "time", SimpleNamespace(perf_counter=lambda: clock.now))
-    lookout = Lookout()
-    assert lookout.until_quiet(attempt).disturbed == disturbed
+    monitor = ContentionMonitor()
+    assert monitor.retry_if_disturbed(attempt).disturbed == disturbed
     assert len(watched) == attempts and 5 <= len(watched[-1]) <= 6
-    assert clock.now < 0.15 + disturbance.PATIENCE
+    assert clock.now < 0.15 + disturbance.RETRY_SECONDS
 
 
 def disturb(sweep, clock, contender="add", sizes=(10**6,)):
