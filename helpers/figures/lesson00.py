@@ -3,7 +3,7 @@
 import numpy as np
 from helpers import draw, units
 from helpers.bench import plots
-from helpers.bench.sweeps import Sweep
+from helpers.bench.sweep_results import Sweep
 from helpers.draw import Row
 from helpers.show import style
 from helpers.show.display import Picture

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from helpers import draw, units
 from helpers.bench import plots, timelines
-from helpers.bench.sweeps import Sweep
+from helpers.bench.sweep_results import Sweep
 from helpers.bench.timelines import Span, Timeline
 from helpers.show import style
 from helpers.show.display import Picture
@@ -27,15 +27,22 @@ def each_call(times: list[float], origin: str) -> Picture:
     return Picture(fig, f"The time of each call. The {first}; the median: {units.seconds(median)}.")
 
 
-def _queue(host_us: int, kernel_us: int) -> Picture:
-    host, gpu, free = [], [], 0.0
-    for launch in range(6):
-        queued = (launch + 1) * host_us * 1e-6
-        host.append(Span("launch", queued - 2e-6, 2e-6, launch))
-        gpu.append(Span("kernel", max(free, queued), kernel_us * 1e-6, launch))
+def model_timeline(launched_at: list[float], kernel_us: int) -> Timeline:
+    """Kernels that run one after another, each no sooner than its launch.
+
+    Kernels with the same launch time share one launch, as in the replay of a graph.
+    """
+    host = {at: Span("launch", at - 2e-6, 2e-6, i) for i, at in enumerate(launched_at)}
+    gpu, free = [], 0.0
+    for at in launched_at:
+        gpu.append(Span("kernel", max(free, at), kernel_us * 1e-6, host[at].launch))
         free = gpu[-1].end
+    return Timeline(list(host.values()), gpu, launched_at[-1], "a model, not a measurement")
+
+
+def _queue(host_us: int, kernel_us: int) -> Picture:
+    model = model_timeline([(i + 1) * host_us * 1e-6 for i in range(6)], kernel_us)
     title = "The host sets the pace" if host_us > kernel_us else "The GPU sets the pace"
-    model = Timeline(host, gpu, host[-1].end, "a model, not a measurement")
     return timelines.plot_timelines({"": model}, title)
 
 
@@ -56,21 +63,11 @@ def events_with_and_without_a_stall() -> Picture:
     ):
         ax.text(0, bottom + 0.3, title, va="center", fontweight="bold")
         if start == kernel:
-            draw.box(
-                ax,
-                (1.4, bottom + 0.05, 3.2, 0.5),
-                "stall, while the host queues the rest",
-                style.MUTED,
-            )
+            text = "stall, while the host queues the rest"
+            draw.box(ax, (1.4, bottom + 0.05, 3.2, 0.5), text, style.MUTED)
         else:
-            ax.text(
-                2.55,
-                bottom + 0.3,
-                "idle: the host is in the wrapper",
-                ha="center",
-                va="center",
-                fontsize=9.5,
-            )
+            text = "idle: the host is in the wrapper"
+            ax.text(2.55, bottom + 0.3, text, ha="center", va="center", fontsize=9.5)
         draw.box(ax, (kernel, bottom + 0.05, 1.0, 0.5), "kernel", style.BLUE)
         for x, name, side in ((start, "start ", "right"), (kernel + 1, " end", "left")):
             ax.plot([x, x], [bottom, bottom + 0.85], color=style.VERMILION, linewidth=2)

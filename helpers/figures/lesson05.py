@@ -5,7 +5,7 @@ from collections import Counter
 import torch
 from helpers import draw, units
 from helpers.bench import plots
-from helpers.bench.sweeps import Sweep
+from helpers.bench.sweep_results import Sweep
 from helpers.draw import Arrow, Row
 from helpers.show import style
 from helpers.show.display import Picture

@@ -17,12 +17,12 @@ LOADED_AT = (1, 1, 6, 1, 2, 1, 1, 2)  # the step at which each block knows its o
 FLAG_COLOURS = {"EMPTY": OFF, "AGGREGATE": 1, "PREFIX": 2}
 
 
-def _exclusive(values: Sequence[Any]) -> list[Any]:
+def exclusive_scan(values: Sequence[Any]) -> list[Any]:
     return [0, *accumulate(values)][:-1]
 
 
 def room_for_each(sizes: list[int]) -> Picture:
-    starts, items = _exclusive(sizes), range(len(sizes))
+    starts, items = exclusive_scan(sizes), range(len(sizes))
     owners = [item for item in items for _ in range(sizes[item])]
     return draw.rows(
         Row("room needed", sizes, items),
@@ -76,7 +76,7 @@ def reduce_then_scan(x: list[float], block: int) -> Picture:
 
 
 @dataclass(frozen=True)
-class Program:
+class _ScanProgram:
     """One program of a single-pass scan, and the status that it has published."""
 
     earlier: int  # the block that it looks at next
@@ -87,7 +87,7 @@ class Program:
     looked_at: int | None = None
 
 
-def _advance(block: int, programs: list[Program], step: int, decoupled: bool) -> Program:
+def _advance(block: int, programs: list[_ScanProgram], step: int, decoupled: bool) -> _ScanProgram:
     """One step of one program, which sees the statuses as the last step left them."""
     me, total = replace(programs[block], looked_at=None), BLOCK_SUMS[block]
     if me.flag == "PREFIX":
@@ -104,8 +104,8 @@ def _advance(block: int, programs: list[Program], step: int, decoupled: bool) ->
     return replace(me, flag="PREFIX", value=me.carry + total) if seen.flag == "PREFIX" else me
 
 
-def _steps(decoupled: bool) -> Iterator[list[Program]]:
-    programs, step = [Program(block - 1) for block in range(len(BLOCK_SUMS))], 0
+def _steps(decoupled: bool) -> Iterator[list[_ScanProgram]]:
+    programs, step = [_ScanProgram(block - 1) for block in range(len(BLOCK_SUMS))], 0
     yield programs
     while any(program.flag != "PREFIX" for program in programs):
         step += 1
@@ -189,7 +189,7 @@ def deadlock() -> Picture:
 def compaction(x: list[int]) -> Picture:
     """Keep the positive values."""
     marks = [int(value > 0) for value in x]
-    places, kept = _exclusive(marks), [value for value in x if value > 0]
+    places, kept = exclusive_scan(marks), [value for value in x if value > 0]
     groups = [0 if mark else OFF for mark in marks]
     return draw.rows(
         Row("x", x, groups),
@@ -204,7 +204,7 @@ def compaction(x: list[int]) -> Picture:
 
 def split(keys: list[int], bit: int) -> Picture:
     marks = [key >> bit & 1 for key in keys]
-    ones_before, zeros = _exclusive(marks), marks.count(0)
+    ones_before, zeros = exclusive_scan(marks), marks.count(0)
     places = [zeros + ones if marks[i] else i - ones for i, ones in enumerate(ones_before)]
     out = sorted(keys, key=lambda key: key >> bit & 1)
     return draw.rows(

@@ -2,7 +2,7 @@
 
 from helpers import draw
 from helpers.bench import timelines
-from helpers.bench.timelines import Span, Timeline
+from helpers.figures.lesson03 import model_timeline
 from helpers.show import style
 from helpers.show.display import Picture
 from helpers.show.widgets import Explorer, explore
@@ -34,16 +34,8 @@ def capture_then_replay() -> Picture:
 
 
 def _gain(launches: int, kernel_us: int, host_us: int) -> Picture:
-    def model(asked_at: list[float]) -> Timeline:
-        host = {at: Span("launch", at - 2e-6, 2e-6, i) for i, at in enumerate(asked_at)}
-        gpu, free = [], 0.0
-        for at in asked_at:
-            gpu.append(Span("kernel", max(free, at), kernel_us * 1e-6, host[at].launch))
-            free = gpu[-1].end
-        return Timeline(list(host.values()), gpu, asked_at[-1], "a model, not a measurement")
-
-    called = model([(i + 1) * host_us * 1e-6 for i in range(launches)])
-    replayed = model([host_us * 1e-6] * launches)
+    called = model_timeline([(i + 1) * host_us * 1e-6 for i in range(launches)], kernel_us)
+    replayed = model_timeline([host_us * 1e-6] * launches, kernel_us)
     title = f"The graph is {called.end / replayed.end:.1f}× as fast"
     return timelines.plot_timelines({"called": called, "replayed": replayed}, title)
 

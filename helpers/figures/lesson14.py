@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from itertools import accumulate
 from typing import Any
 
 from helpers import draw, units
 from helpers.draw import OFF, Arrow, Row
+from helpers.figures.lesson06 import exclusive_scan
 from helpers.show import style
 from helpers.show.display import Picture, Table, table
 from helpers.show.widgets import Explorer, explore
@@ -22,12 +22,8 @@ TICKETS = [2, 1, 0, 0, 1, 2, 3, 2, 0, 1, 0, 1]  # in no order, as atomics give t
 GROUPED = [key for _, _, key in sorted(zip(BUCKETS, TICKETS, TILE, strict=True))]
 
 
-def _exclusive(values: Sequence[int]) -> list[int]:
-    return [0, *accumulate(values)][:-1]
-
-
 def the_job() -> Picture:
-    starts = _exclusive(COUNTS)
+    starts = exclusive_scan(COUNTS)
     places = [starts[bucket] + ticket for bucket, ticket in zip(BUCKETS, TICKETS, strict=True)]
     return draw.rows(
         Row("the tile's keys", TILE, BUCKETS),
@@ -102,7 +98,7 @@ def _two_levels(x: list[int], size: int, member: str, labels: list[str], title: 
     """A scan in which each `member` of the team takes `size` neighbouring values."""
     places = range(len(x))
     owners, firsts = [i // size for i in places], places[::size]
-    right = _exclusive(x)
+    right = exclusive_scan(x)
     totals = [sum(x[i + 1 - size : i + 1]) if i % size == size - 1 else None for i in places]
     return draw.rows(
         Row(labels[0], x, owners),
@@ -188,24 +184,34 @@ def speed_by_occupancy(points: Sequence[Sequence[Any]], limit: float, origin: st
     return Picture(fig, f"Speed from the fewest warps to the most. {'; '.join(said)}.")
 
 
-def banks(stride: int, padding: bool) -> Picture:
-    """The word that each lane of a warp reads, in rows of 32 banks."""
-    words = [lane * stride + padding * (lane * stride // 32) for lane in range(32)]
-    queues = Counter(word % 32 for word in words)
-    passes, rows = max(queues.values()), words[-1] // 32 + 1
-    fig, ax = style.figure(9, 1.15 + 0.2 * rows)
-    centred: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": 8.5}
-    for word in range(32 * rows):
+def draw_banks(ax: Any, words: int, labels: Mapping[int, int], padding: bool, **font: Any) -> None:
+    """Draw `words` of shared memory in rows of 32 banks. `labels` has those that a warp reads.
+
+    A word that is read is red if the warp reads another word in its bank, and otherwise green.
+    """
+    queues = Counter(word % 32 for word in labels)
+    for word in range(words):
         row, bank = divmod(word, 32)
         fill = style.FAINT if padding and word % 33 == 32 else "white"
-        if word in words:
+        if word in labels:
             fill = style.tint(style.BAD if queues[bank] > 1 else style.GREEN)
-            ax.text(bank, row + 0.05, words.index(word), color=style.INK, **centred)
+            ax.text(bank, row + 0.05, labels[word], ha="center", va="center", fontsize=8.5, **font)
         ax.add_patch(Rectangle((bank - 0.5, row - 0.5), 1, 1, fc=fill, ec="#CCCCCC", lw=0.6))
-    ax.set(xlim=(-0.5, 31.5), ylim=(rows - 0.5, -0.5), xticks=range(32))
-    ax.set_yticks(range(rows), [f"word {32 * row}" for row in range(rows)])
-    ax.set_xlabel("bank. A box is a word of shared memory, with the lane that reads it")
+    firsts = range(0, words, 32)
+    ax.set(xlim=(-0.5, 31.5), xticks=range(32))
+    ax.set_yticks(range(len(firsts)), [f"word {first}" for first in firsts])
     ax.tick_params(length=0, labelsize=8.5)
+
+
+def banks(stride: int, padding: bool) -> Picture:
+    """The word that each lane of a warp reads, in rows of 32 banks."""
+    lanes = {lane * stride + padding * (lane * stride // 32): lane for lane in range(32)}
+    queues = Counter(word % 32 for word in lanes)
+    passes, rows = max(queues.values()), max(lanes) // 32 + 1
+    fig, ax = style.figure(9, 1.15 + 0.2 * rows)
+    draw_banks(ax, 32 * rows, lanes, padding, color=style.INK)
+    ax.set_ylim(rows - 0.5, -0.5)
+    ax.set_xlabel("bank. A box is a word of shared memory, with the lane that reads it")
     title = (
         f"Stride {stride}{', padded' * padding}: 32 lanes use {units.plural(len(queues), 'bank')}, "
         f"so the warp needs {passes} pass{'es' * (passes > 1)}"
@@ -224,7 +230,7 @@ def runs_to_buckets() -> Picture:
     values: list[int | str] = []
     groups: list[int | str] = []
     arrows: list[Arrow] = []
-    for bucket, start in enumerate(_exclusive(COUNTS)):
+    for bucket, start in enumerate(exclusive_scan(COUNTS)):
         run = GROUPED[start : start + COUNTS[bucket]]
         room = len(values) + taken[bucket]
         arrows += [((1, start + i), (2, room + i)) for i in range(len(run))]

@@ -13,7 +13,12 @@ from helpers.show.widgets import Explorer, explore
 from helpers.tracing import ThreadLaunch, Trace
 
 _KEY_ARRAYS = ("in", "out", "data", "spare")
-_TRIPS = {"choose": 0, "count": 1, "split": 2, "finish": 2}  # for one launch
+_TRIPS = {
+    "choose": 0,
+    "count": 1,
+    "split": 2,
+    "finish": 2,
+}  # how often one launch reads or writes a key
 
 
 def the_plan() -> Picture:

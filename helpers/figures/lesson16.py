@@ -14,6 +14,7 @@ from helpers.bench.timelines import Timeline
 from helpers.bench.timing import OTHER_CODE
 from helpers.cuda_cpp import Kernels, cuda
 from helpers.draw import OFF, Row
+from helpers.figures.lesson14 import draw_banks
 from helpers.kernels import tuned_sort
 from helpers.kernels.sort_parts import to_keys
 from helpers.kernels.tuned_sort import Version
@@ -21,16 +22,16 @@ from helpers.show import style
 from helpers.show.display import Notice, Picture, Table
 from helpers.show.widgets import Explorer, explore
 from helpers.tracing import ThreadLaunch, trace
-from matplotlib.patches import Patch, Rectangle
+from matplotlib.patches import Patch
 
 Measured = Mapping[str, tuple[Sweep, Timeline]]  # by the kind of keys
 _COLOURS = {"choose": style.MUTED, "count": style.SKY, "split": style.BLUE, "finish": style.ORANGE}
 _OURS, _PEER, _TRIPS = "ours", "cub_sort", 8
 
 
-class _Entry(NamedTuple):
+class _WorklogEntry(NamedTuple):
     results: Measured
-    kept: bool
+    kept: bool  # or else the change did not pay, and later versions are without it
 
 
 def _speedup(times: Sweep) -> str:
@@ -39,14 +40,14 @@ def _speedup(times: Sweep) -> str:
 
 
 class Worklog:
-    """The versions that have been measured so far."""
+    """The versions of the sort that have been measured so far, by the change that each made."""
 
     def __init__(self) -> None:
-        self.entries: dict[str, _Entry] = {}
+        self.entries: dict[str, _WorklogEntry] = {}
 
     def add(self, change: str, results: Measured, kept: bool = True) -> Picture:
         """Note a version, and draw the log as far as that one."""
-        self.entries[change] = _Entry(results, kept)
+        self.entries[change] = _WorklogEntry(results, kept)
         changes = list(self.entries)[: list(self.entries).index(change) + 1]
         fig, axes = style.figure(9.5, 1.75 + 0.34 * len(changes), 1, 2, sharex=True, sharey=True)
         for ax, (kind, (times, _)) in zip(axes, results.items(), strict=True):
@@ -91,7 +92,7 @@ class Worklog:
 
 
 def _card(times: Sweep) -> str:
-    """Where the log was measured. Whose code it was differs from row to row."""
+    """The origin without "not from your code", which `_label` says for each row instead."""
     return times.origin.removesuffix(OTHER_CODE)
 
 
@@ -128,19 +129,11 @@ def _search(step: int, padding: bool) -> Picture:
     looked_at = buckets // (2 * stride) * 2 * stride + stride - 1
     lanes = Counter((looked_at + padding * (looked_at // 32)).tolist())
     queues = Counter(word % 32 for word in lanes)
-    passes, rows = max(queues.values()), 8 + padding
+    passes = max(queues.values())
     fig, ax = style.figure(9, 3.1)
-    for word in range(256 + 8 * padding):
-        row, bank = divmod(word, 32)
-        fill = style.FAINT if padding and word % 33 == 32 else "white"
-        if word in lanes:
-            fill = style.tint(style.BAD if queues[bank] > 1 else style.GREEN)
-            ax.text(bank, row + 0.05, lanes[word], ha="center", va="center", fontsize=8.5)
-        ax.add_patch(Rectangle((bank - 0.5, row - 0.5), 1, 1, fc=fill, ec="#CCCCCC", lw=0.6))
-    ax.set(xlim=(-0.5, 31.5), ylim=(8.5, -0.5), xticks=range(32))
-    ax.set_yticks(range(rows), [f"word {32 * row}" for row in range(rows)])
+    draw_banks(ax, 256 + 8 * padding, lanes, padding)
+    ax.set_ylim(8.5, -0.5)
     ax.set_xlabel("bank. A box is a word of the table, with the number of lanes that read it")
-    ax.tick_params(length=0, labelsize=8.5)
     words, banks = units.plural(len(lanes), "word"), units.plural(len(queues), "bank")
     title = (
         f"Step {step} of 8{', padded' * padding}: the warp reads {words} in {banks}, "
