@@ -18,8 +18,6 @@ LARGEST_FILE = 20 * 10**6  # bytes; a full run takes about a hundredth of that
 
 @dataclass(frozen=True)
 class Run:
-    """All that one `add2sort bench` measured on one card."""
-
     format: int
     card: str
     versions: dict[str, str]

@@ -19,8 +19,6 @@ _DISTURBED = "disturbed by other work"
 
 @dataclass(frozen=True)
 class Point:
-    """One contender's timing at one size."""
-
     contender: str
     size: PositiveInt
     timing: Timing

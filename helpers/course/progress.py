@@ -23,16 +23,12 @@ _SIGNS = {"passed": "✓", "wrong": "✗"}
 
 
 class CheckStopped(KeyboardInterrupt):
-    """The learner interrupted a check."""
-
     def _render_traceback_(self) -> list[str]:
         """What Jupyter shows. A traceback would quote the check, and so the right answers."""
         return [str(self)]
 
 
 class Lesson:
-    """One lesson's exercises, with the latest verdict on each."""
-
     def __init__(self, source: Path, exercises: Mapping[str, Exercise]) -> None:
         self.source, self.exercises = source, exercises
         self.verdicts: dict[str, Verdict] = {}

@@ -22,8 +22,6 @@ _DIRECTIVE = re.compile(r"#!POPCORN\s+leaderboard\s+(\S+)", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Objection:
-    """One reason why a leaderboard would refuse a file."""
-
     reason: str
     line: int | None = None
     code: str = ""  # the text of that line

@@ -202,11 +202,14 @@ def test_the_same_holds_for_a_notebooks_imports(one, other, stale):
     assert (fingerprint(one, cell) != fingerprint(other, cell)) == stale
 
 
-def test_every_cpp_file_is_reached_from_python():
+def test_every_cpp_file_is_named_in_a_string_literal():
     """An edit of a file that is read by a computed name would date no recording."""
     reached = fingerprint("from helpers import kernels\ndef contest(): kernels")[fingerprints.FILES]
     files = kernel_files.KernelFiles()
-    assert len(files.with_digests(set(reached.split()))) == len(files.files)
+    found = {paths.PACKAGE.parent / name for name in files.with_digests(set(reached.split()))}
+    # Text that a lesson gets from its checks is a global, so it has a digest of its value.
+    checks = "".join(file.read_text() for file in (paths.PACKAGE / "checks").glob("*.py"))
+    assert [file for file in {*files.files} - found if f'"{file.name}"' not in checks] == []
 
 
 def round_trip(value):
