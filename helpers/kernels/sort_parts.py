@@ -1,17 +1,17 @@
-"""The sample sort that lesson 15 builds: its CUDA C++, part by part, and the host's share.
+"""The sample sort that lesson 15 builds: its CUDA C++, part by part, and its host code.
 
-The parts are in csrc/sample_sort/, except for those of lesson 14. This is a teaching sort, for
-1-D float32 tensors of up to 10**9 keys. `fast_sort` is the one that keeps the kernel contract.
+The C++ is in csrc/lessons/lesson15.cuh, apart from lesson 14's functions. The lesson also includes
+the bodies of `plan` and `sample_sort`, so an edit to either one changes its notebooks.
+
+This is a teaching sort, for 1-D float32 tensors of up to 10**9 keys. The library's sort, which
+keeps the promises of docs/kernels.md, is `fast_sort`.
 """
 
 import math
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from helpers.kernels import team
-
-CSRC = Path(__file__).with_name("csrc") / "sample_sort"
+from helpers.kernels import snippets, team
 
 # In the order in which the compiler needs them.
 PARTS = {
@@ -20,27 +20,27 @@ PARTS = {
     "BLOCK_SCAN": team.BLOCK_SCAN,
     "LOAD_TILE": team.LOAD_TILE,
     "SCAN_COUNTERS": team.SCAN_COUNTERS,
-    "KEYS": (CSRC / "keys.cuh").read_text(),
-    "GROUP_BY_BIN": (CSRC / "group_by_bin.cuh").read_text(),
-    "PLACE_OF": (CSRC / "place_of.cuh").read_text(),
-    "WRITE_SORTED": (CSRC / "write_sorted.cuh").read_text(),
-    "SORT_BLOCK": (CSRC / "sort_block.cuh").read_text(),
-    "PICK": (CSRC / "pick.cuh").read_text(),
-    "SPLITTER": (CSRC / "splitter.cuh").read_text(),
-    "CHOOSE": (CSRC / "choose.cuh").read_text(),
-    "SEARCH": (CSRC / "search.cuh").read_text(),
-    "BUCKET_OF": (CSRC / "bucket_of.cuh").read_text(),
-    "COUNT": (CSRC / "count.cuh").read_text(),
+    "KEYS": snippets.solution("lesson15.cuh", "KEYS"),
+    "GROUP_BY_BIN": snippets.solution("lesson15.cuh", "GROUP_BY_BIN"),
+    "PLACE_OF": snippets.solution("lesson15.cuh", "PLACE_OF"),
+    "WRITE_SORTED": snippets.solution("lesson15.cuh", "WRITE_SORTED"),
+    "SORT_BLOCK": snippets.solution("lesson15.cuh", "SORT_BLOCK"),
+    "PICK": snippets.solution("lesson15.cuh", "PICK"),
+    "SPLITTER": snippets.solution("lesson15.cuh", "SPLITTER"),
+    "CHOOSE": snippets.solution("lesson15.cuh", "CHOOSE"),
+    "SEARCH": snippets.solution("lesson15.cuh", "SEARCH"),
+    "BUCKET_OF": snippets.solution("lesson15.cuh", "BUCKET_OF"),
+    "COUNT": snippets.solution("lesson15.cuh", "COUNT"),
     "SPLIT_TILE": team.SPLIT_TILE,
-    "SPLIT": (CSRC / "split_segments.cuh").read_text(),
-    "SORT_OVERSIZE": (CSRC / "sort_oversize.cuh").read_text(),
-    "FINISH": (CSRC / "finish_buckets.cuh").read_text(),
+    "SPLIT": snippets.solution("lesson15.cuh", "SPLIT"),
+    "SORT_OVERSIZE": snippets.solution("lesson15.cuh", "SORT_OVERSIZE"),
+    "FINISH": snippets.solution("lesson15.cuh", "FINISH"),
 }
 
 
 class Settings(NamedTuple):
     capacity: int = 4096  # keys that a block can sort; a multiple of 256
-    bins: int = 2048  # that it sorts them with; a power of two, from 256
+    bins: int = 2048  # counters that a block sorts its keys with; a power of two, from 256
     items: int = 16  # keys of a tile for each thread; a multiple of 4
     fanout: int = 256  # the most buckets that one level makes from a segment; 4 to 256
 

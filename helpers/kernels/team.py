@@ -1,16 +1,16 @@
-"""The device functions of lesson 14, as text to give to `helpers.cuda`. They are in csrc/team/.
+"""The device functions of lesson 14, as text to give to `helpers.cuda`.
 
 Each needs `TOOLS` before it, and whichever of the others it calls. All but `TOOLS` are answers to
-the lesson's exercises.
+the lesson's exercises. `TOOLS` has a file to itself, because the lesson shows that file.
 """
 
 from pathlib import Path
 
-CSRC = Path(__file__).with_name("csrc") / "team"
+from helpers.kernels import snippets
 
-TOOLS = (CSRC / "team_tools.cuh").read_text()
-WARP_SCAN = (CSRC / "warp_scan.cuh").read_text()
-BLOCK_SCAN = (CSRC / "block_scan.cuh").read_text()
-LOAD_TILE = (CSRC / "load_tile.cuh").read_text()
-SCAN_COUNTERS = (CSRC / "scan_counters.cuh").read_text()
-SPLIT_TILE = (CSRC / "split_tile.cuh").read_text()
+TOOLS = (Path(__file__).with_name("csrc") / "team" / "team_tools.cuh").read_text()
+WARP_SCAN = snippets.solution("lesson14.cuh", "WARP_SCAN")
+BLOCK_SCAN = snippets.solution("lesson14.cuh", "BLOCK_SCAN")
+LOAD_TILE = snippets.solution("lesson14.cuh", "LOAD_TILE")
+SCAN_COUNTERS = snippets.solution("lesson14.cuh", "SCAN_COUNTERS")
+SPLIT_TILE = snippets.solution("lesson14.cuh", "SPLIT_TILE")

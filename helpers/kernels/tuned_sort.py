@@ -1,16 +1,15 @@
-"""Lesson 15's sort as lesson 16 leaves it. The parts that change are in csrc/tuned_sort/.
+"""Lesson 15's sort as lesson 16 leaves it. The C++ that changes is in csrc/lessons/lesson16.cuh.
 
-A version of the sort is a dict of its parts, with its `Settings` under the name "settings".
+A version of the sort is a dict of its parts, with its `Settings` under the name "settings". An
+empty part is one that the version no longer needs.
 """
 
-from pathlib import Path
 from typing import Any
 
 import torch
-from helpers.kernels import contract, sort_parts
+from helpers.kernels import contract, snippets, sort_parts
 from helpers.kernels.sort_parts import Settings
 
-CSRC = Path(__file__).with_name("csrc") / "tuned_sort"
 Version = dict[str, Any]
 
 # Every part that a version may have, in the order in which the compiler needs them.
@@ -28,23 +27,24 @@ TUNED: Version = PLAIN | {
     "LOAD_TILE": "",
     "SCAN_COUNTERS": PLAIN["SCAN_COUNTERS"].replace("i / 32", "unsigned(i) / 32"),
     "GROUP_BY_BIN": "",
-    "WRITE_SORTED": (CSRC / "write_exact_bins.cuh").read_text(),
-    "BIN_TOOLS": (CSRC / "bin_tools.cuh").read_text(),
-    "SORT_SLOTS": (CSRC / "sort_slots.cuh").read_text(),
-    "SORT_BLOCK": (CSRC / "sort_by_size.cuh").read_text(),
-    "SEARCH": (CSRC / "padded_search.cuh").read_text(),
-    "LABEL": (CSRC / "label.cuh").read_text(),
-    "LABEL_TILE": (CSRC / "label_tile.cuh").read_text(),
-    "COUNT": (CSRC / "count_and_label.cuh").read_text(),
+    "WRITE_SORTED": snippets.solution("lesson16.cuh", "WRITE_SORTED"),
+    "BIN_TOOLS": snippets.solution("lesson16.cuh", "BIN_TOOLS"),
+    "SORT_SLOTS": snippets.solution("lesson16.cuh", "SORT_SLOTS"),
+    "SORT_BLOCK": snippets.solution("lesson16.cuh", "SORT_BLOCK"),
+    "SEARCH": snippets.solution("lesson16.cuh", "SEARCH"),
+    "LABEL": snippets.solution("lesson16.cuh", "LABEL"),
+    "LABEL_TILE": snippets.solution("lesson16.cuh", "LABEL_TILE_AT_ONCE"),
+    "COUNT": snippets.solution("lesson16.cuh", "COUNT"),
     "SPLIT_TILE": "",
-    "TAKE_TICKET": (CSRC / "take_ticket.cuh").read_text(),
-    "DELIVER": (CSRC / "deliver.cuh").read_text(),
-    "SPLIT": (CSRC / "split_by_labels.cuh").read_text(),
+    "TAKE_TICKET": snippets.solution("lesson16.cuh", "TAKE_TICKET"),
+    "DELIVER": snippets.solution("lesson16.cuh", "DELIVER"),
+    "SPLIT": snippets.solution("lesson16.cuh", "SPLIT"),
     "FINISH": PLAIN["FINISH"].replace("void finish", "void __launch_bounds__(THREADS, 5) finish"),
 }
 
 
 def parts(version: Version) -> str:
+    """The C++ of a version, without its constants."""
     return "\n\n".join(version[name].strip() for name in ORDER if version.get(name)) + "\n"
 
 

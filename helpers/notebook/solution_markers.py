@@ -1,7 +1,7 @@
 """Read solution markers and cell tags as people type them.
 
-A marker or a tag that goes unnoticed hands the solution to the students. So a near miss is taken
-for what it was meant to be, or else refused.
+A marker or a tag that goes unnoticed hands the solution to the students. So one that is slightly
+misspelled is read as the marker or tag that was meant, or else it raises an error.
 """
 
 import difflib
@@ -25,7 +25,7 @@ _HOW_TO_TAG = 'Begin the cell with a line such as: # %% [markdown] tags=["soluti
 
 class _Marker(NamedTuple):
     spelling: str
-    certain: bool  # or else it may be an ordinary comment, such as "# Begin solution by loading x"
+    certain: bool  # False if it may be an ordinary comment: "# Begin solution by loading x"
 
 
 def _closest(text: str, words: Iterable[str], cutoff: float) -> str | None:
@@ -33,6 +33,7 @@ def _closest(text: str, words: Iterable[str], cutoff: float) -> str | None:
 
 
 def _marker_in(text: str) -> _Marker | None:
+    """The marker that `text` begins with, allowing for typing mistakes."""
     words = [word for word in re.findall(r"[^\W\d_]+", text) if word.lower() != "of"]
     for count in (2, 1):
         start = "".join(words[:count])
@@ -58,7 +59,10 @@ def with_exact_markers(code: str) -> str:
 
 
 def _is_needed(spelling: str, inside: bool, later: list[_Marker]) -> bool:
-    """Whether the markers pair up only if a doubtful one is taken for a marker."""
+    """Whether the markers pair up only if a comment that resembles `spelling` counts as one.
+
+    `inside` says whether that comment is inside a solution. `later` are the markers after it.
+    """
     if spelling == BEGIN:
         following = [m.spelling for m in later if m.certain or m.spelling == END]
         return not inside and following[:1] in ([END], [STARTER])
@@ -67,7 +71,7 @@ def _is_needed(spelling: str, inside: bool, later: list[_Marker]) -> bool:
 
 
 def refuse_markers(lines: Iterable[str]) -> None:
-    """Raise ValueError if one of these lines, in which markers have no effect, holds one."""
+    """Raise ValueError if `lines` hold a marker. They are lines where it would hide nothing."""
     for line in lines:
         _, opening, comment = line.partition("#")
         marker = _marker_in(comment if opening else re.sub(r"\A\s*\w.*", "", line))

@@ -9,8 +9,21 @@ In an answer cell, this is the solution, with what the learner finds in its plac
     # END SOLUTION
 
 Without a STARTER part, the learner finds a blank.
+
+Code that the package also needs is written once, in helpers/kernels, and the lesson includes it. An
+include directive names a snippet of C++ (see `helpers.kernels.snippets`), or a function's body:
+
+    COUNT = r'''
+    {{#include helpers/kernels/csrc/lessons/lesson15.cuh:COUNT}}
+    '''
+
+    def plan(n, settings):
+        '''{{#include helpers/kernels/sort_parts.py:plan}}'''
+
+The second kind is written as a docstring, with double quotes, so that the source is still Python.
 """
 
+import ast
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -19,6 +32,7 @@ from pathlib import Path
 from typing import Any
 
 from helpers import paths
+from helpers.kernels import snippets
 from helpers.notebook import solution_markers
 from helpers.notebook.statements import names_assigned, statements_in
 
@@ -30,6 +44,12 @@ _REGION = re.compile(
 )
 _SPACES_AFTER_DELIMITER = re.compile(r'^(# %%.*?|""")[ \t]+$', re.MULTILINE)
 _NESTED = re.compile(r"(# BEGIN SOLUTION|# STARTER)\n(?:(?!# END SOLUTION).)*\1\n", re.DOTALL)
+_INCLUDE = re.compile(
+    r'(?P<docstring>^ +""")?\{\{#include helpers/(?P<file>kernels/[\w/]+\.(?:cuh|py)):(?P<name>\w+)'
+    r'\}\}(?(docstring)""")',
+    re.MULTILINE,
+)
+_ANY_INCLUDE = re.compile(r"\{\{ *# *include\b.*")
 
 
 @dataclass(frozen=True)
@@ -78,17 +98,47 @@ def find_lesson(name: str) -> Path:
 
 @cache
 def read_cells(path: Path) -> tuple[Cell, ...]:
+    """The cells of a lesson, or of a file of private exercises."""
     import jupytext
     from nbformat import ValidationError
 
     try:
         text = _SPACES_AFTER_DELIMITER.sub(r"\1", path.read_text(encoding="utf-8-sig"))
-        notebook = jupytext.reads(text, fmt="py:percent")
-        return tuple(_cell(c.cell_type, c.source.strip("\n"), c.metadata) for c in notebook.cells)
+        notebook = jupytext.reads(expand_includes(text), fmt="py:percent")
+        cells = tuple(_cell(c.cell_type, c.source.strip("\n"), c.metadata) for c in notebook.cells)
+        if any(cell.is_check for cell in cells) and (directive := _INCLUDE.search(text)):
+            raise ValueError(
+                f"{directive[0].strip()} takes code from the package, which students can read. "
+                "A private exercise has to hold its own code"
+            )
+        return cells
     except ValidationError as error:
         raise ValueError(f"in {path.name}, a cell's first line is wrong: {error.message}") from None
     except ValueError as error:
         raise ValueError(f"in {path.name}, {error}") from None
+
+
+def expand_includes(text: str) -> str:
+    """A lesson's source, with the code that each include directive names in its place."""
+    expanded = _INCLUDE.sub(_included_code, text)
+    if malformed := _ANY_INCLUDE.search(expanded):
+        raise ValueError(f"{malformed[0]} is not like {{{{#include helpers/kernels/FILE:NAME}}}}")
+    return expanded
+
+
+def _included_code(directive: re.Match[str]) -> str:
+    file, name = paths.PACKAGE / directive["file"], directive["name"]
+    if not file.is_file():
+        raise ValueError(f"there is no file helpers/{directive['file']} to include")
+    return _function_body(file, name) if file.suffix == ".py" else snippets.for_lesson(file, name)
+
+
+def _function_body(file: Path, name: str) -> str:
+    text = file.read_text(encoding="utf-8")
+    for node in ast.parse(text).body:
+        if isinstance(node, ast.FunctionDef) and node.name == name:
+            return "\n".join(text.split("\n")[node.body[0].lineno - 1 : node.end_lineno])
+    raise ValueError(f"{file.name} has no function `{name}`")
 
 
 def _cell(kind: str, text: str, metadata: Mapping[str, Any]) -> Cell:

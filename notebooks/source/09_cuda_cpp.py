@@ -592,29 +592,7 @@ which a thread starts at `threadIdx.x` and steps by `blockDim.x`.
 """
 
 # %%
-HISTOGRAM_KERNEL = r"""#include <cstdint>
-__global__ void count_in_shared(const uint8_t* x, int* counts, int64_t n) {
-  # BEGIN SOLUTION
-  __shared__ int local[256];
-  for (int bin = threadIdx.x; bin < 256; bin += blockDim.x) {
-    local[bin] = 0;
-  }
-  __syncthreads();
-
-  int64_t first = int64_t(blockIdx.x) * blockDim.x + threadIdx.x;
-  int64_t stride = int64_t(gridDim.x) * blockDim.x;
-  for (int64_t i = first; i < n; i += stride) {
-    atomicAdd(&local[x[i]], 1);
-  }
-  __syncthreads();
-
-  for (int bin = threadIdx.x; bin < 256; bin += blockDim.x) {
-    atomicAdd(&counts[bin], local[bin]);
-  }
-  # STARTER
-  # // your code here
-  # END SOLUTION
-}
+HISTOGRAM_KERNEL = r"""{{#include helpers/kernels/csrc/lessons/lesson09.cuh:HISTOGRAM_KERNEL}}
 """
 
 # %%

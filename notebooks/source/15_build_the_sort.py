@@ -76,15 +76,7 @@ happens then. An `unsigned` wraps around, and can hold any such difference. When
 
 # %%
 KEYS = r"""
-#include <climits>  // INT_MIN and INT_MAX
-
-// Memory holds the bits of floats. `to_key` makes them an int in the same order, with NaNs last.
-__device__ int mirrored(int bits) { return bits ^ ((bits >> 31) & 0x7FFFFFFF); }
-__device__ int to_key(int bits) { return unsigned(mirrored(bits)) - 0x7FFFFF; }
-__device__ int from_key(int key) { return mirrored(unsigned(key) + 0x7FFFFF); }
-
-// Each bin holds 2^shift neighbouring keys, and bin 0 starts at `low`.
-__device__ int bin_of(int key, int low, int shift) { return (unsigned(key) - low) >> shift; }
+{{#include helpers/kernels/csrc/lessons/lesson15.cuh:KEYS}}
 """
 
 # %% [markdown]
@@ -118,25 +110,7 @@ scan needs a barrier before it, and one after it.
 
 # %%
 GROUP_BY_BIN = r"""
-// Puts the keys of in[0], ..., in[count - 1] into `grouped`, bin by bin. The counters
-// ends[padded(b)] are 0 at first. Afterwards each is the place just past the last key of its bin.
-// The caller puts a barrier before the call, and one after it.
-__device__ void group_by_bin(const int* in, int count, int low, int shift, int* ends, int* grouped) {
-  # BEGIN SOLUTION
-  for (int p = threadIdx.x; p < count; p += THREADS) {
-    atomicAdd(&ends[padded(bin_of(to_key(in[p]), low, shift))], 1);
-  }
-  __syncthreads();
-  scan_counters<BINS / THREADS>(ends);
-  __syncthreads();
-  for (int p = threadIdx.x; p < count; p += THREADS) {
-    int key = to_key(in[p]);
-    grouped[atomicAdd(&ends[padded(bin_of(key, low, shift))], 1)] = key;
-  }
-  # STARTER
-  # // your code here
-  # END SOLUTION
-}
+{{#include helpers/kernels/csrc/lessons/lesson15.cuh:GROUP_BY_BIN}}
 """
 
 # %%
@@ -160,18 +134,7 @@ the two 14s in the picture: each needs a place of its own. (Python's `or` is `||
 
 # %%
 PLACE_OF = r"""
-// Where grouped[p] goes when its bin, from place `begin` up to just before `end`, is sorted.
-__device__ int place_of(const int* grouped, int p, int begin, int end) {
-  # BEGIN SOLUTION
-  int key = grouped[p], place = begin;
-  for (int q = begin; q < end; q++) {
-    if (grouped[q] < key || (grouped[q] == key && q < p)) place++;
-  }
-  return place;
-  # STARTER
-  # // your code here
-  # END SOLUTION
-}
+{{#include helpers/kernels/csrc/lessons/lesson15.cuh:PLACE_OF}}
 """
 
 # %%
@@ -193,50 +156,12 @@ second plan for a crowded bin. On a tight cluster with a few far outliers, it is
 
 # %%
 WRITE_SORTED = r"""
-// Writes the keys that are grouped by bin to `out`, as floats in ascending order.
-__device__ void write_sorted(const int* grouped, int count, int low, int shift, const int* ends,
-                             int* out) {
-  for (int p = threadIdx.x; p < count; p += THREADS) {
-    int key = grouped[p], bin = bin_of(key, low, shift), begin = 0;
-    if (bin > 0) begin = ends[padded(bin - 1)];
-    out[place_of(grouped, p, begin, ends[padded(bin)])] = from_key(key);
-  }
-}
+{{#include helpers/kernels/csrc/lessons/lesson15.cuh:WRITE_SORTED}}
 """
 
 # %%
 SORT_BLOCK = r"""
-// Sorts 1 to CAPACITY floats from `in` to `out`, which may be the same. The whole block calls it.
-__device__ void sort_block(const int* in, int count, int* out) {
-  __shared__ int ends[BINS + BINS / 32], grouped[CAPACITY], lows[WARPS], highs[WARPS];
-  for (int b = threadIdx.x; b < BINS + BINS / 32; b += THREADS) ends[b] = 0;
-
-  int low = INT_MAX, high = INT_MIN;  // of this thread's keys, then its warp's, then the block's
-  for (int p = threadIdx.x; p < count; p += THREADS) {
-    low = min(low, to_key(in[p]));
-    high = max(high, to_key(in[p]));
-  }
-  for (int step = 1; step < 32; step *= 2) {
-    low = min(low, __shfl_xor_sync(ALL_LANES, low, step));
-    high = max(high, __shfl_xor_sync(ALL_LANES, high, step));
-  }
-  if (lane_id() == 0) {
-    lows[warp_id()] = low;
-    highs[warp_id()] = high;
-  }
-  __syncthreads();
-  for (int w = 0; w < WARPS; w++) {
-    low = min(low, lows[w]);
-    high = max(high, highs[w]);
-  }
-
-  // The narrowest bins that reach `high`. __clz counts the zeros before a word's first 1.
-  int shift = 32 - __clz((unsigned(high) - low) / BINS);
-  group_by_bin(in, count, low, shift, ends, grouped);
-  __syncthreads();
-  write_sorted(grouped, count, low, shift, ends, out);
-  __syncthreads();  // now `out` can be read, and the next call can use the shared arrays
-}
+{{#include helpers/kernels/csrc/lessons/lesson15.cuh:SORT_BLOCK}}
 """
 
 # %% [markdown]
@@ -253,11 +178,7 @@ sample into equal shares, and to pick the key at each cut.
 
 # %%
 PICK = r"""
-// The key that ends share b of a sorted sample, when that is cut into `fanout` equal shares.
-__device__ int pick(const int* sample, int b, int fanout) {
-  if (b == fanout - 1) return INT_MAX;  // the last bucket takes whatever is left
-  return to_key(sample[(b + 1) * CAPACITY / fanout]);
-}
+{{#include helpers/kernels/csrc/lessons/lesson15.cuh:PICK}}
 """
 
 # %% [markdown]
@@ -295,17 +216,7 @@ In C++, a `bool` holds `true` or `false`. As in Python, `return` can leave a fun
 
 # %%
 SPLITTER = r"""
-// The largest key that bucket b takes. `sample` holds CAPACITY floats in ascending order.
-__device__ int splitter(const int* sample, int b, int fanout) {
-  # BEGIN SOLUTION
-  int mine = pick(sample, b, fanout);
-  bool common = b < fanout - 1 && mine == pick(sample, b + 1, fanout);
-  if (common && mine > INT_MIN) return mine - 1;
-  return mine;
-  # STARTER
-  # // your code here
-  # END SOLUTION
-}
+{{#include helpers/kernels/csrc/lessons/lesson15.cuh:SPLITTER}}
 """
 
 # %%
@@ -326,22 +237,7 @@ Here is the kernel. The host gives it random numbers, so that no input can be ar
 
 # %%
 CHOOSE = r"""
-// Block s chooses the splitters of segment s. `dice` holds CAPACITY random ints, none negative.
-__global__ void choose(const int* in, const int* starts, const int* dice, int* samples, int fanout,
-                       int* splitters) {
-  int s = blockIdx.x, b = threadIdx.x, size = starts[s + 1] - starts[s];
-  int* sample = samples + s * CAPACITY;
-  int drawn[CAPACITY / THREADS] = {};  // zeros, which will do for an empty segment
-  #pragma unroll
-  for (int i = 0; i < CAPACITY / THREADS; i++) {
-    if (size > 0) drawn[i] = in[starts[s] + dice[i * THREADS + b] % size];
-  }
-  #pragma unroll
-  for (int i = 0; i < CAPACITY / THREADS; i++) sample[i * THREADS + b] = drawn[i];
-  __syncthreads();
-  sort_block(sample, CAPACITY, sample);
-  if (b < fanout) splitters[s * fanout + b] = splitter(sample, b, fanout);
-}
+{{#include helpers/kernels/csrc/lessons/lesson15.cuh:CHOOSE}}
 """
 
 # %% [markdown]
@@ -354,32 +250,11 @@ search, with the splitters in shared memory.
 
 # %%
 SEARCH = r"""
-// Outside a function, a __shared__ array can be used by all of them. Each block still has its own.
-__shared__ int table[BUCKETS];
-
-__device__ void keep_splitter(int b, int splitter) { table[b] = splitter; }
-
-// The number of splitters that are smaller than `key`.
-__device__ int search(int key) {
-  int b = 0;
-  #pragma unroll
-  for (int step = BUCKETS / 2; step > 0; step /= 2) {
-    if (table[b + step - 1] < key) b += step;
-  }
-  return b;
-}
+{{#include helpers/kernels/csrc/lessons/lesson15.cuh:SEARCH}}
 """
 
 BUCKET_OF = r"""
-// Gets the splitters of segment blockIdx.y ready for `bucket_of`. It ends with a barrier.
-__device__ void load_splitters(const int* splitters, int fanout) {
-  int b = threadIdx.x, splitter = INT_MAX;  // no key is larger, so spare buckets stay empty
-  if (b < fanout) splitter = splitters[blockIdx.y * fanout + b];
-  keep_splitter(b, splitter);
-  __syncthreads();
-}
-
-__device__ int bucket_of(int bits) { return search(to_key(bits)); }
+{{#include helpers/kernels/csrc/lessons/lesson15.cuh:BUCKET_OF}}
 """
 
 # %% [markdown]
@@ -413,24 +288,7 @@ lose keys on some lengths: **use integers only**. `int64_t` has room for such a 
 
 # %%
 COUNT = r"""
-// Adds the size of each bucket b of segment s to counts[s * fanout + b].
-__global__ void count(const int* in, const int* starts, const int* splitters, int fanout,
-                      int* counts) {
-  # BEGIN SOLUTION
-  __shared__ int sizes[BUCKETS];
-  int s = blockIdx.y, me = threadIdx.x;
-  sizes[me] = 0;
-  load_splitters(splitters, fanout);
-  int end = starts[s + 1];
-  for (int p = starts[s] + blockIdx.x * THREADS + me; p < end; p += gridDim.x * THREADS) {
-    atomicAdd(&sizes[bucket_of(in[p])], 1);
-  }
-  __syncthreads();
-  if (me < fanout) atomicAdd(&counts[s * fanout + me], sizes[me]);
-  # STARTER
-  # // your code here
-  # END SOLUTION
-}
+{{#include helpers/kernels/csrc/lessons/lesson15.cuh:COUNT}}
 """
 
 # %%
@@ -468,21 +326,7 @@ product that overflows.
 
 # %%
 SPLIT = r"""
-// Moves each segment's keys to its buckets in `out`. The cursors are numbered like the counts.
-__global__ void split(const int* in, const int* starts, const int* splitters, int fanout,
-                      int* cursors, int* out) {
-  # BEGIN SOLUTION
-  load_splitters(splitters, fanout);
-  int s = blockIdx.y, end = starts[s + 1];
-  for (int first = starts[s] + blockIdx.x * TILE; first < end; first += gridDim.x * TILE) {
-    int count = min(end - first, TILE), keys[ITEMS];
-    load_tile<ITEMS>(in + first, count, keys);
-    split_tile<ITEMS>(keys, count, cursors + s * fanout, out);
-  }
-  # STARTER
-  # // your code here
-  # END SOLUTION
-}
+{{#include helpers/kernels/csrc/lessons/lesson15.cuh:SPLIT}}
 """
 
 # %%
@@ -514,31 +358,7 @@ figures.merge_pieces([[2, 5, 8, 9], [1, 5, 6, 7], [3, 5]], piece=1, index=1)
 
 # %%
 SORT_OVERSIZE = r"""
-// How many of the n sorted floats of a piece are below `key`. With `or_equal`, equal ones too.
-__device__ int how_many_below(const int* piece, int n, int key, bool or_equal) {
-  int low = 0, high = n;
-  while (low < high) {
-    int middle = (low + high) / 2, other = to_key(piece[middle]);
-    if (other < key || (or_equal && other == key)) low = middle + 1;
-    else high = middle;
-  }
-  return low;
-}
-
-// Sorts any number of floats in place, slowly. It overwrites as many elements of `spare`.
-__device__ void sort_oversize(int* data, int count, int* spare) {
-  for (int first = 0; first < count; first += CAPACITY) {
-    sort_block(data + first, min(count - first, CAPACITY), spare + first);
-  }
-  for (int p = threadIdx.x; p < count; p += THREADS) {
-    int place = p % CAPACITY, own_piece = p - place;
-    for (int first = 0; first < count; first += CAPACITY) {
-      int n = min(count - first, CAPACITY);
-      if (first != own_piece) place += how_many_below(spare + first, n, to_key(spare[p]), first < p);
-    }
-    data[place] = spare[p];
-  }
-}
+{{#include helpers/kernels/csrc/lessons/lesson15.cuh:SORT_OVERSIZE}}
 """
 
 # %% [markdown]
@@ -559,20 +379,7 @@ Write `finish`. The grid has one block for each bucket of the last level, of all
 
 # %%
 FINISH = r"""
-// Block b sorts bucket b in place. `spare` is as long as `data`.
-__global__ void finish(int* data, const int* starts, const int* splitters, int fanout, int* spare) {
-  # BEGIN SOLUTION
-  int b = blockIdx.x, begin = starts[b], count = starts[b + 1] - begin;
-  if (count == 0) return;
-  int lowest = INT_MIN;
-  if (b % fanout > 0) lowest = splitters[b - 1] + 1;
-  if (lowest == splitters[b]) return;  // all its keys are equal
-  if (count <= CAPACITY) sort_block(data + begin, count, data + begin);
-  else sort_oversize(data + begin, count, spare + begin);
-  # STARTER
-  # // your code here
-  # END SOLUTION
-}
+{{#include helpers/kernels/csrc/lessons/lesson15.cuh:FINISH}}
 """
 
 # %%
@@ -618,35 +425,11 @@ scan, because the split moves its cursors.
 
 # %%
 def plan(n, settings):
-    """The fanout of each level, so that a bucket of average size fills half a block."""
-    buckets, levels = n / (settings.capacity / 2), 1
-    while buckets > settings.fanout**levels:
-        levels += 1
-    return [min(max(math.ceil(buckets ** (1 / levels)), 4), settings.fanout)] * levels
+    """{{#include helpers/kernels/sort_parts.py:plan}}"""
 
 
 def sample_sort(kernels, settings, x):
-    """Up to 10**9 float32 keys in ascending order, with NaNs last."""
-    assert x.dtype == torch.float32 and x.ndim == 1 and len(x) <= 10**9  # so 2 * n fits an int
-    data, n = x.contiguous().view(torch.int32), len(x)
-    starts = torch.arange(2, dtype=torch.int32, device=x.device) * n  # one segment: [0, n]
-    for fanout in plan(n, settings):
-        segments = len(starts) - 1
-        splitters = data.new_empty(segments * fanout)
-        samples = data.new_empty(segments * settings.capacity)
-        dice = torch.randint(2**31 - 1, (settings.capacity,), dtype=torch.int32, device=x.device)
-        kernels.choose[segments, 256](data, starts, dice, samples, fanout, splitters)
-
-        grid = (n // (segments * 256 * settings.items) + 1, segments)
-        counts = data.new_zeros(1 + segments * fanout + 256)
-        kernels.count[grid, 256](data, starts, splitters, fanout, counts[1:])
-
-        cursors, out = counts.cumsum(0, dtype=torch.int32), torch.empty_like(data)
-        bucket_starts = cursors[:-256].clone()
-        kernels.split[grid, 256](data, starts, splitters, fanout, cursors, out)
-        data, starts = out, bucket_starts
-    kernels.finish[len(splitters), 256](data, starts, splitters, fanout, torch.empty_like(data))
-    return data.view(torch.float32)
+    """{{#include helpers/kernels/sort_parts.py:sample_sort}}"""
 
 
 def build(settings):

@@ -6,7 +6,6 @@ import pytest
 import torch
 from gpusim import worker
 from helpers import device
-from helpers.checks.lesson09_histogram import COUNT_IN_SHARED
 from helpers.checks.lesson10 import SORT_BY_CELL_SOURCE
 from helpers.checks.lesson10_pairs import judge_pairs
 from helpers.device.machine import Finding
@@ -29,10 +28,6 @@ def mark_cub(old="", new=""):
 @pytest.fixture
 def no_compiler(monkeypatch):
     monkeypatch.setattr(device, "FINDINGS", [Finding("compiler", "no g++", "Install it.")])
-
-
-def test_the_histogram_that_is_timed_is_the_solution():
-    assert NINE["HISTOGRAM_KERNEL"] == COUNT_IN_SHARED.partition("// The course's")[0]
 
 
 @pytest.mark.nvcc

@@ -1,22 +1,20 @@
-"""The sorts that lessons 15 and 16 lend and check against are their own, and are exact."""
+"""The sorts that lessons 15 and 16 build, and check answers against, are exact."""
 
 import ast
 import functools
-import inspect
 import re
 
 import helpers
 import pytest
 import torch
 from helpers import compare, inputs
-from helpers.kernels import sort_parts, team, tuned_sort
-from helpers.kernels.sort_parts import PARTS, Settings
+from helpers.kernels import sort_parts, tuned_sort
+from helpers.kernels.sort_parts import Settings
 from helpers.notebook.sources import read_cells
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.answers import SOURCES
 
-CODE = "\n".join(c.solution() for c in read_cells(SOURCES["15"]) if c.kind == "code")
 TINY = Settings(capacity=256, bins=256, items=4, fanout=4)
 MOST_KEYS = 10**9  # at 2**30, a step over a whole grid of tiles overflows
 both_sorts = pytest.mark.parametrize("tuned", [False, True], ids=["plain", "tuned"])
@@ -31,19 +29,6 @@ def sorter(tuned, chosen=None, told=None):
     chosen = chosen or version["settings"]
     kernels = helpers.cuda(tuned_sort.source(version | {"settings": chosen}))
     return functools.partial(host.sample_sort, kernels, told or chosen)
-
-
-@pytest.mark.parametrize("name", [name for name in PARTS if not hasattr(team, name)])
-def test_each_part_is_the_lessons(name):
-    [text] = re.findall(rf'^{name} = r"""(.*?)"""', CODE, re.S | re.M)
-    assert words(text) == words(PARTS[name])
-
-
-@pytest.mark.parametrize("function", [sort_parts.plan, sort_parts.sample_sort])
-def test_the_hosts_part_is_the_lessons(function):
-    [ours] = ast.parse(inspect.getsource(function)).body
-    [shown] = [node for node in ast.parse(CODE).body if getattr(node, "name", "") == ours.name]
-    assert list(map(ast.dump, shown.body)) == list(map(ast.dump, ours.body))
 
 
 def test_lesson_16_ends_with_the_tuned_sort_in_about_300_lines():
