@@ -5,8 +5,144 @@
 // goes through the row itself. So chance decides only how long it takes.
 #pragma once
 
-#include "best_keys.cuh"
-#include "strata.cuh"
+#include "block_sort.cuh"
+#include "sample.cuh"
+
+// One block finds the first k of any number of keys, and sorts them.
+//
+// It streams through the keys, and holds only those that beat the kth best so far. Each time that
+// it sorts those, the bar rises, and it can go further before the next sort.
+
+// The 32 * N keys of a row that a warp looks at together, from `head` on.
+template <typename Source>
+struct Unit {
+  using Raw = typename Source::Raw;
+  static constexpr int N = sizeof(Raw) <= 4 ? 16 : 64 / sizeof(Raw), SIZE = 32 * N;
+  Raw raw[N] = {};
+  u32 first;
+  int left;
+
+  __device__ __forceinline__ Unit(const Source& row, u32 head, u32 length)
+      : first(head + lane()), left(length - first) {
+    Source mine = row + first;
+#pragma unroll
+    for (int j = 0; j < N; j++)
+      if (32 * j < left) raw[j] = mine.get(32 * j);
+  }
+
+  // Reserves places for the keys up to `bar` by adding to `cursor`, and calls put(place, key) for
+  // each. Returns false, and puts nothing, if the places would not all be below `room`.
+  template <typename F>
+  __device__ __forceinline__ bool append(const Source& row, Key bar, u32* cursor, u32 room, F put) {
+    u32 wanted = 0, place = 0;
+#pragma unroll
+    for (int j = 0; j < N; j++)
+      if (row.key(raw[j], first + 32 * j) <= bar) wanted |= 1 << j;
+    if (left < SIZE) wanted &= (1 << (max(left, 0) + 31) / 32) - 1;
+    u32 total = warp_sum(__popc(wanted));
+    if (total == 0) return true;
+    if (lane() == 0) place = atomicAdd(cursor, total);
+    place = __shfl_sync(ALL_LANES, place, 0);
+    if (place + total > room) return false;
+#pragma unroll
+    for (int j = 0; j < N; j++) {
+      u32 votes = __ballot_sync(ALL_LANES, wanted >> j & 1), before = votes & (1u << lane()) - 1;
+      if (wanted >> j & 1) put(place + __popc(before), row.key(raw[j], first + 32 * j));
+      place += __popc(votes);
+    }
+    return true;
+  }
+};
+
+// The order in which a block visits the units of a row. Steps of the golden ratio spread any
+// first few over the whole row, so that rising keys do not all beat the bar.
+struct Tour {
+  u32 units, step;
+
+  __device__ explicit Tour(u32 units) : units(units), step(0.618f * units) {
+    while (!coprime(step, units)) step++;  // or it would miss some
+  }
+
+  __device__ static bool coprime(u32 a, u32 b) {
+    while (b) {
+      u32 rest = a % b;
+      a = b, b = rest;
+    }
+    return a == 1;
+  }
+
+  __device__ u32 unit(u32 visit) const { return u64(visit) * step % units; }
+};
+
+// Adds the keys up to `bar` to the `held` in shared->keys, from visit `from` to just before `to`.
+// Returns how many there are then, or some number above CAPACITY if they do not fit.
+template <typename Source>
+__device__ __forceinline__ u32 collect(const Source& row, u32 length, Tour tour, u32 from, u32 to,
+                                       Key bar, u32 held) {
+  __syncthreads();
+  if (threadIdx.x == 0) shared->tallies[0] = held;
+  __syncthreads();
+  for (u32 visit = from + warp(); visit < to; visit += WARPS) {
+    Unit<Source> unit(row, tour.unit(visit) * Unit<Source>::SIZE, length);
+    auto put = [](u32 place, Key key) { shared->keys[place] = key; };
+    if (!unit.append(row, bar, shared->tallies, CAPACITY, put)) break;
+  }
+  __syncthreads();
+  return shared->tallies[0];
+}
+
+// Drops most of the `count` keys in shared->keys that are not among the first k, and returns how
+// many are left. It takes only the count of a counting sort, to find the bin of the kth key.
+__device__ __noinline__ u32 prune(u32 count, u32 k) {
+  auto each = [&](auto f) {
+#pragma unroll 4
+    for (u32 p = threadIdx.x; p < count; p += THREADS) f(shared->keys[p]);
+  };
+  Key low = LARGEST, high = 0;
+  each([&](Key key) { low = lesser(low, key), high = greater(high, key); });
+  clear_counters(BINS);
+  if (threadIdx.x == 0) shared->tallies[1] = 0;
+  Line line = line_between(low, high);
+  each([&](Key key) { atomicAdd(&shared->counters[line.bin(key)], 1); });
+  __syncthreads();
+  scan_counters(BINS, count);
+  __syncthreads();
+
+  // A key stays if its bin begins before place k. It never moves past a key that is still unread.
+  for (u32 first = 0; first < count; first += 4 * THREADS) {
+    Keys<0, 4> keys;
+    keys.load(count - first, [&](u32 p) { return shared->keys[first + p]; });
+    __syncthreads();
+    keys.each([&](int i) {
+      if (keys.has(i) && shared->counters[line.bin(keys.key[i])] < k)
+        shared->keys[atomicAdd(&shared->tallies[1], 1)] = keys.key[i];
+    });
+  }
+  __syncthreads();
+  return shared->tallies[1];
+}
+
+// Leaves the first k keys of `row` in shared->keys. k is at most `length`, and CAPACITY / 3.
+template <typename Source>
+__device__ __forceinline__ void keep_best(const Source& row, u32 length, u32 k) {
+  constexpr u32 UNIT = Unit<Source>::SIZE;
+  Tour tour((length + UNIT - 1) / UNIT);
+  // After `done` visits, the next `done * growth` bring about k * growth keys: half of the room.
+  u32 always_fit = (CAPACITY - k) / UNIT, growth = (CAPACITY - k) / (2 * k);
+  u32 done = 0, visits = CAPACITY / UNIT, kept = 0;
+  while (done < tour.units) {
+    Key bar = kept == k ? shared->keys[k - 1] : LARGEST;
+    u32 stop = min(done + visits, tour.units);
+    u32 held = collect(row, length, tour, done, stop, bar, kept);
+    if (held > CAPACITY) {
+      visits = max((stop - done) / 4, always_fit);
+      continue;
+    }
+    if (held > kept) sort_shared(held > k + 2 * THREADS ? prune(held, k) : held);
+    visits = max(u32(min(u64(stop) * growth, u64(stop - done) * 64)), always_fit);
+    done = stop, kept = min(held, k);
+  }
+}
 
 struct Selection {
   u32 samples;  // keys that each thread draws: at most ITEMS
