@@ -1,9 +1,10 @@
-// What every stage shares: the shape of a block, its shared memory, and keys held in registers.
+// What every stage shares: warp operations, the shape of a block, its shared memory, and keys held
+// in registers.
 #pragma once
 
 #include "keys.cuh"
 
-// What the 32 lanes of a warp work out together. All of them must call these.
+// ---- Warp operations. All 32 lanes of a warp must call a scan or a reduction together. ----
 
 constexpr u32 ALL_LANES = 0xFFFFFFFF;
 
@@ -31,14 +32,14 @@ __device__ inline u32 warp_min_word(u32 x) {
 }
 #endif
 
-// A word at a time from the top, among the lanes that are level so far.
+// Compares 32 bits at a time, from the top, among the lanes that are still tied for the minimum.
 __device__ inline Key warp_min(Key x) {
   Key least = 0;
-  bool level = true;
+  bool tied = true;
 #pragma unroll
   for (int shift = KEY_BITS - 32; shift >= 0; shift -= 32) {
-    u32 word = warp_min_word(level ? u32(x >> shift) : ~0u);
-    level &= u32(x >> shift) == word;
+    u32 word = warp_min_word(tied ? u32(x >> shift) : ~0u);
+    tied &= u32(x >> shift) == word;
     least |= Key(word) << shift;
   }
   return least;
@@ -46,14 +47,16 @@ __device__ inline Key warp_min(Key x) {
 
 __device__ inline Key warp_max(Key x) { return ~warp_min(~x); }
 
+// ---- The block ----
+
 // block_shapes.py chooses these three for the card and the width of the keys.
 constexpr int THREADS = SHAPE_THREADS;
 constexpr int ITEMS = SHAPE_ITEMS;  // keys in a thread's registers; a multiple of 4
-constexpr int BLOCKS_PER_SM = SHAPE_BLOCKS;  // while one waits, the others work
+constexpr int BLOCKS_PER_SM = SHAPE_BLOCKS;  // while one block waits, the others work
 
 constexpr int WARPS = THREADS / 32;
 constexpr int CAPACITY = THREADS * ITEMS;  // the most keys that a block holds
-constexpr int BINS = THREADS * 8;          // counters for sorting them
+constexpr int BINS = THREADS * 8;          // counters for sorting those keys
 constexpr int MAX_BUCKETS = 256;           // in one split
 constexpr int GROUP = 128;                 // a warp takes keys this many at a time, four to a lane
 static_assert(THREADS >= MAX_BUCKETS && ITEMS % 4 == 0);
@@ -62,13 +65,14 @@ struct Extent {
   u32 start, size;
 };
 
-// The THREADS stretches into which a crowded block cuts the span of its keys.
+// When too many keys fall into one bin, `sort_block` cuts the range of its keys into THREADS equal
+// cells, and gives each cell its own mapping from keys to bins.
 struct Cells {
   u32 first_bin[THREADS];
   u32 low[THREADS];  // how far into the cell its keys begin
   union {
-    u32 high[THREADS];     // and end
-    float scale[THREADS];  // bins for each unit between the two
+    u32 high[THREADS];     // how far into the cell its keys end
+    float scale[THREADS];  // bins for each unit between `low` and `high`
   };
 };
 
@@ -77,7 +81,7 @@ struct Cells {
 struct alignas(16) Shared {
   union {
     Key keys[(CAPACITY + 32) / 32 * 33];  // with room for padding
-    u32 words[CAPACITY];                  // before the keys arrive
+    u32 words[CAPACITY];                  // scratch space, until the keys arrive
   };
   alignas(16) u32 counters[BINS + 4];  // counters[BINS] is for lanes that have no key
   union {
@@ -137,7 +141,7 @@ struct Keys {
   }
 };
 
-// Calls f with a kind of Keys that suits `count` closely.
+// Calls f with an empty Keys<SURE, MOST> whose two bounds are close around `count` / THREADS.
 template <int SURE = 0, int MOST = (ITEMS > 8 ? 8 : 4), typename F>
 __device__ __forceinline__ void with_keys_for(u32 count, F f) {
   if constexpr (MOST < ITEMS)
@@ -203,8 +207,9 @@ __device__ inline u32 sum_of_warps(const u32* totals, u32 warps) {
   return warp_sum(lane() < warps ? total : 0);
 }
 
-// From sm_90 on, a kernel can start while the one before it still runs, which hides the launch.
-// It must then call this before it touches anything that the earlier kernels use.
+// Programmatic dependent launch: from sm_90 on, a kernel can start while the one before it still
+// runs, which hides the launch. It must then call this before it touches anything that the earlier
+// kernels use.
 __device__ inline void wait_for_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
   cudaGridDependencySynchronize();

@@ -2,15 +2,16 @@
 //
 // Cut the span from the lowest key to the highest into bins of a key or two. A counting sort on
 // the bins then leaves each key within a few places of its own, and `polish` does the rest. That
-// is right wherever the keys are, so the bins may be worked out roughly.
+// last step sorts any order correctly, so the bins may be worked out roughly.
 #pragma once
 
 #include "counting.cuh"
 
-// Finish sorting shared->keys when every key is already near its place.
+// ---- Polish: finish sorting shared->keys when every key is already near its place. ----
 //
-// A thread sorts a window of consecutive keys in registers, then merges across the seam
-// with the next window. A network does the same steps on any keys, so no lane waits for another.
+// A thread sorts a window of consecutive keys in registers, then merges across the seam, which is
+// the boundary with the next window. A sorting network does the same steps on any keys, so the
+// lanes never diverge.
 
 // An odd number of 16-byte vectors, so that neighbours meet no bank conflict.
 constexpr int WINDOW = (ITEMS / Vector<Key>::SIZE | 1) * Vector<Key>::SIZE;
@@ -43,7 +44,7 @@ __device__ __forceinline__ void sort_network(Key (&v)[N]) {
   if constexpr (2 * RUN < N) sort_network<2 * RUN>(v);
 }
 
-// The functions below need this first, and a barrier.
+// Pads the keys to a whole window. Call this, and then a barrier, before `polish`.
 __device__ inline void fill_last_window(u32 count) {
   if (threadIdx.x < WINDOW) shared->keys[count + threadIdx.x] = LARGEST;
 }
@@ -73,8 +74,8 @@ __device__ __forceinline__ bool merge_seams(u32 count) {
   return __syncthreads_or(unsure);
 }
 
-// The window that will begin at `start`, once the sorted runs of `windows` are merged in pairs.
-// Returns false, and no window, if it is the one that is there now.
+// Merge path: the window that will begin at `start`, once the sorted runs of `windows` windows are
+// merged in pairs. Returns false, and leaves `v` unset, if that window is already in place.
 __device__ __forceinline__ bool merged_window(Key (&v)[WINDOW], u32 start, u32 windows, u32 count) {
   const Key* keys = shared->keys;
   u32 left = (start / WINDOW & ~(2 * windows - 1)) * WINDOW;
@@ -107,7 +108,7 @@ __device__ __forceinline__ bool merged_window(Key (&v)[WINDOW], u32 start, u32 w
 }
 
 // A merge sort, from sorted windows up, in which only the windows that change do any work. At worst
-// it is several times slower than the rest, but no keys can slow it more.
+// it is several times slower than the rest of `sort_block`. That bounds the time on any keys.
 __device__ __forceinline__ void merge_windows(u32 count) {
   u32 start = threadIdx.x * WINDOW;
   for (u32 windows = 1; windows * WINDOW < count; windows *= 2) {
@@ -119,7 +120,7 @@ __device__ __forceinline__ void merge_windows(u32 count) {
   }
 }
 
-// Sorts any `count` keys. It tries the seams `tries` times before it takes the merge sort.
+// Sorts any `count` keys. It runs `merge_seams` up to `tries` times, and then the merge sort.
 __device__ __forceinline__ void polish(u32 count, int tries) {
 #pragma unroll 1
   while (true) {
@@ -130,9 +131,11 @@ __device__ __forceinline__ void polish(u32 count, int tries) {
   merge_windows(count);
 }
 
+// ---- Binning: bring every key near its place. ----
+
 constexpr u32 CROWDED = 4 * SEAM;  // more keys than this in a bin are too many to polish
 
-// The straight line from keys to bins, in fixed point.
+// A linear map from keys to bins, in fixed point, as in an interpolation sort.
 struct Line {
   Key base;
   u32 shift;  // takes a wide span down to 32 bits
@@ -161,7 +164,7 @@ struct Line {
     return x / CELL;
   }
 
-  // The line bent to fit the keys, by `share_out_bins`.
+  // The bin by a piecewise linear map, with a piece for each cell. `share_out_bins` sets it up.
   __device__ u32 bent_bin(Key key) const {
     const Cells& cells = shared->cells;
     u64 x = cell_and_depth(key);
@@ -199,8 +202,8 @@ __device__ __forceinline__ Line line_between(Key low, Key high) {
 }
 
 // For keys that are far from even, as floats on both sides of zero are. The counters now say how
-// many are in each cell, so give it bins in proportion. Returns whether the keys are clustered: a
-// crowd has one bin of its cell to itself, as the copies of a value do.
+// many keys are in each cell, so give each cell bins in proportion. Returns whether the keys are
+// clustered: whether one crowded bin holds over 7/8 of its cell's keys, as copies of a value do.
 __device__ __forceinline__ bool share_out_bins(u32 count) {
   Cells& cells = shared->cells;
   u32 me = threadIdx.x, ends[Line::CELL];
@@ -275,8 +278,8 @@ __device__ __forceinline__ void sort_block(u32 count, F load) {
   else start(Keys<>());
   if (line.exact) return;
 
-  // Copies of a value are in order already. Where few crowds are mixed, the merge sort has little
-  // to do. Only where many are is it worth sorting again, by better bins.
+  // A crowded bin that holds copies of one value is in order already. If few crowded bins are out
+  // of order, the merge sort has little to do. If many are, it pays to sort again by better bins.
   bool clustered = crowded && share_out_bins(count);
   Disorder left = clustered ? disorder(count) : MUCH;
   if (left == NONE) return;

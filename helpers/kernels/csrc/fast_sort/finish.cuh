@@ -4,8 +4,8 @@
 #include "block_sort.cuh"
 #include "runs.cuh"
 
-// Copies the keys of a bucket to `work`, but not the copies of its splitter, and counts them. Those
-// copies come last whatever happens, and they are what most often makes a bucket too large.
+// Copies the keys of a bucket to `work`, and returns their number. It leaves out the keys that
+// equal the splitter: they sort last anyway, and most often they are why a bucket is too large.
 __device__ __forceinline__ u32 copy_bucket(const Level& level, const Bucket& bucket, Array work) {
   if (threadIdx.x == 0) shared->counters[0] = 0;
   u32 tiles = bucket.runs.tiles;

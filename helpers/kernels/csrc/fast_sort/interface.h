@@ -1,6 +1,13 @@
-// What launch.cu offers to binding.cpp. Read the other files in this order: keys, warp, block,
-// counting, polish, block_sort, runs, directory, strata, sample, split and finish for long rows;
-// short_rows; and best_keys and select for the first few of a row.
+// What launch.cu offers to binding.cpp. Read the .cuh files in this order:
+//
+//   keys         elements become unsigned keys, and keys become results
+//   block        a block's shape and shared memory, and keys in registers
+//   counting     a counting sort in shared memory
+//   block_sort   the sort of as many keys as one block holds
+//   runs         how buckets lie in global memory
+//   sample, split, finish   the three stages of the sample sort, for long rows
+//   short_rows   the kernel for rows that fit in a block
+//   select       top-k
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -24,13 +31,13 @@ struct Task {
 
 using Plan = std::vector<int64_t>;
 
-// For rows that fit in a block, which sorts `rows_each` of them.
+// For rows that fit in a block. Each block sorts `rows_each` of them.
 void sort_short_rows(const Task& task, int64_t rows_each);
 
 // For contiguous rows. The plan has three numbers for each level: fanout, samples and tile.
 int64_t sort_workspace(int64_t rows, int64_t length, const Plan& plan);
 void sample_sort(const Task& task, const Plan& plan, void* workspace);
 
-// For contiguous rows. The plan has the first three numbers of a Selection.
+// For contiguous rows. The plan has three numbers: the samples, rank and room of a Selection.
 int64_t select_workspace(int64_t rows, const Plan& plan);
 void select_first(const Task& task, const Plan& plan, void* workspace);

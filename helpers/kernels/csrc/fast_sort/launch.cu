@@ -44,7 +44,7 @@ struct Arena {
 // The levels of a plan, and where their tables lie in the workspace.
 struct Layout {
   std::vector<Level> levels;
-  Array borrowed;  // if it can, the memory of the result holds keys too, until the finish
+  Array borrowed;  // holds keys until the finish, in the result's memory if the widths match
 
   Layout(int64_t rows, int64_t length, const Plan& plan, Arena& arena, void* result) {
     int64_t n = rows * length, segments = rows;
@@ -73,9 +73,13 @@ struct Layout {
   }
 };
 
-// An EARLY kernel may start before the one ahead of it ends. The first may not, as the keys may
-// still be being written. Nor does one that samples, whose few blocks would crowd onto the first
-// SMs to fall idle: they have an SM each, ALONE, and much of its L1 for their scattered loads.
+// When a kernel starts.
+//   IN_TURN  After the kernel ahead of it has ended. The first kernel of a call must wait like
+//            this, because the caller's kernels may still be writing the keys.
+//   EARLY    Perhaps before the kernel ahead of it ends (programmatic dependent launch).
+//   ALONE    In turn, and with shared memory for only one block on each SM, which leaves much L1
+//            cache for scattered loads. This is for the kernels that sample. Started early, their
+//            few blocks would crowd onto the first SMs to fall idle.
 enum Start { IN_TURN, EARLY, ALONE };
 
 struct Launcher {
@@ -180,7 +184,7 @@ void select_first(const Task& task, const Plan& plan, void* workspace) {
   Launcher launch(task.stream);
   Output out = output_of(task);
   u32 length = task.length, tiles = (length + FILTER_TILE - 1) / FILTER_TILE;
-  launch(set_bar, task.rows, IN_TURN, out.row, length, selection);
+  launch(pick_threshold, task.rows, IN_TURN, out.row, length, selection);
   launch.in_shape<FILTER_THREADS, 0>(filter, task.rows * tiles, EARLY, out.row, length, tiles,
                                      selection);
   launch(choose_best, task.rows, EARLY, out, length, u32(task.keep), selection);

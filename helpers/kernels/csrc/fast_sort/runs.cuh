@@ -22,9 +22,10 @@ struct alignas(16) Runs {
 struct Bucket {
   Runs runs;
   // A key too common for one bucket gets several, which hold nothing else. They have the same
-  // runs, and this one answers for part `share` of `sharers`. Other buckets have no sharers.
+  // runs. There are `sharers` of them, and this one handles part number `share` of those keys. For
+  // any other bucket, `sharers` is 0.
   u32 share, sharers;
-  Key key;  // the quantile that ends it
+  Key key;  // the quantile of the sample at which this bucket ends
 
   __device__ u32 cut(u32 size, u32 part) const { return u64(size) * part / sharers; }
 };
@@ -54,6 +55,8 @@ struct Level {
   Job* jobs;        // [slots]
 };
 
+// Finds the runs of a stretch of a bucket, for `gather`, and counts their keys.
+//
 // Runs have any length, so giving each to a warp would leave lanes and warps idle. Instead, lay
 // them end to end and set a bit where each begins. Counting bits then tells a position its run.
 // The start that this returns means something only if the stretch is the whole bucket.
@@ -119,11 +122,10 @@ __device__ __forceinline__ void gather(K& keys, const Level& level, u32 count) {
   });
 }
 
-// Finds the key at any position of a bucket, as if its runs lay end to end.
+// A Directory finds the key at any position of a bucket, as if its runs lay end to end.
 //
 // It is a prefix sum of the runs' lengths, in shared->words. Where there are more tiles than fit
-// there, an entry stands for several.
-
+// there, an entry stands for several tiles.
 struct Directory {
   const u16 *begins, *ends;
   u32 tiles_each, entries;

@@ -7,9 +7,8 @@
 #include "block_sort.cuh"
 #include "runs.cuh"
 
-// A sample takes one key from each of many equal strata, at a place drawn from a seed. With the
-// clock as the seed, no arrangement of the keys can mislead it.
-
+// Stratified sampling: one key from each of many equal stretches (strata), at a place drawn from a
+// seed. With the clock as the seed, no arrangement of the keys can mislead the sample.
 struct Strata {
   u32 width, count;
 
@@ -24,13 +23,14 @@ struct Strata {
   }
 };
 
-// A bucket's tiles take the slots from here on. Adding its number leaves room for a short last
-// tile in each segment, so it needs to know nothing of the others.
+// The first of the slots that a segment's tiles take. Adding the segment's number leaves room for a
+// short last tile in each earlier segment, so this needs none of their sizes.
 __device__ inline u32 first_slot(const Level& level, u32 segment, u32 start) {
   return start / level.tile + segment;
 }
 
-// From the `samples` sorted keys in shared->keys. The segment's tiles begin at `slot`.
+// Writes a segment's splitters and buckets, from the `samples` sorted keys in shared->keys. The
+// segment's tiles begin at `slot`.
 __device__ __forceinline__ void choose_buckets(const Level& level, u32 segment, Extent extent,
                                                u32 slot, u32 samples) {
   u32 fanout = level.fanout;
@@ -90,7 +90,7 @@ __global__ void __launch_bounds__(THREADS) sample_bucket(Level parent, Level lev
   }
   Extent extent{directory.extent.start + skip, size};
 
-  // Cut it into jobs.
+  // Cut the segment into jobs, one for each tile.
   u32 slot = first_slot(level, segment, extent.start);
   u32 slots = first_slot(level, segment + 1, extent.start + size) - slot;
   for (u32 j = threadIdx.x; j < slots; j += THREADS) {
@@ -104,7 +104,7 @@ __global__ void __launch_bounds__(THREADS) sample_bucket(Level parent, Level lev
     level.jobs[slot + j] = {bucket.runs, stretch, segment, extent.start + head};
   }
 
-  // Sample it: find all the addresses first, so that all the loads are in flight together.
+  // Sample the segment. Find all the addresses first, so that all the loads are in flight together.
   Strata strata(size, level.samples);
   u32 seed = clock();
   sort_block(strata.count, [&](auto& keys) {

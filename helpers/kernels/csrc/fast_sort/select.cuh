@@ -1,28 +1,28 @@
-// The first k keys of each row, in about one read.
+// Top-k: the first k keys of each row, in about one read.
 //
-// A sample gives a bar that somewhat more than k keys should pass. The whole GPU then collects
-// those candidates, and one block sorts them. If chance lets too few pass, or too many, that block
-// goes through the row itself. So chance decides only how long it takes.
+// A sample gives a threshold that somewhat more than k keys should pass. The whole GPU then
+// collects those candidates, and one block sorts them. If chance lets too few pass, or too many,
+// that block goes through the row itself. So chance decides only how long it takes.
 #pragma once
 
 #include "block_sort.cuh"
 #include "sample.cuh"
 
-// One block finds the first k of any number of keys, and sorts them.
+// ---- One block finds the first k of any number of keys, and sorts them. ----
 //
 // It streams through the keys, and holds only those that beat the kth best so far. Each time that
-// it sorts those, the bar rises, and it can go further before the next sort.
+// it sorts those, the threshold gets stricter, and it can go further before the next sort.
 
 // The 32 * N keys of a row that a warp looks at together, from `head` on.
 template <typename Source>
-struct Unit {
+struct WarpTile {
   using Raw = typename Source::Raw;
   static constexpr int N = sizeof(Raw) <= 4 ? 16 : 64 / sizeof(Raw), SIZE = 32 * N;
   Raw raw[N] = {};
   u32 first;
   int left;
 
-  __device__ __forceinline__ Unit(const Source& row, u32 head, u32 length)
+  __device__ __forceinline__ WarpTile(const Source& row, u32 head, u32 length)
       : first(head + lane()), left(length - first) {
     Source mine = row + first;
 #pragma unroll
@@ -30,14 +30,15 @@ struct Unit {
       if (32 * j < left) raw[j] = mine.get(32 * j);
   }
 
-  // Reserves places for the keys up to `bar` by adding to `cursor`, and calls put(place, key) for
-  // each. Returns false, and puts nothing, if the places would not all be below `room`.
+  // Reserves places for the keys up to `threshold` by adding to `cursor`, and calls
+  // put(place, key) for each. Returns false, and puts nothing, if a place would reach `room`.
   template <typename F>
-  __device__ __forceinline__ bool append(const Source& row, Key bar, u32* cursor, u32 room, F put) {
+  __device__ __forceinline__ bool append(const Source& row, Key threshold, u32* cursor, u32 room,
+                                         F put) {
     u32 wanted = 0, place = 0;
 #pragma unroll
     for (int j = 0; j < N; j++)
-      if (row.key(raw[j], first + 32 * j) <= bar) wanted |= 1 << j;
+      if (row.key(raw[j], first + 32 * j) <= threshold) wanted |= 1 << j;
     if (left < SIZE) wanted &= (1 << (max(left, 0) + 31) / 32) - 1;
     u32 total = warp_sum(__popc(wanted));
     if (total == 0) return true;
@@ -54,13 +55,14 @@ struct Unit {
   }
 };
 
-// The order in which a block visits the units of a row. Steps of the golden ratio spread any
-// first few over the whole row, so that rising keys do not all beat the bar.
-struct Tour {
-  u32 units, step;
+// The order in which a block visits the warp tiles of a row. Steps of the golden ratio spread the
+// early visits over the whole row, so that keys in order do not all beat the threshold.
+struct VisitOrder {
+  u32 warp_tiles, step;
 
-  __device__ explicit Tour(u32 units) : units(units), step(0.618f * units) {
-    while (!coprime(step, units)) step++;  // or it would miss some
+  __device__ explicit VisitOrder(u32 warp_tiles)
+      : warp_tiles(warp_tiles), step(0.618f * warp_tiles) {
+    while (!coprime(step, warp_tiles)) step++;  // or it would miss some
   }
 
   __device__ static bool coprime(u32 a, u32 b) {
@@ -71,21 +73,21 @@ struct Tour {
     return a == 1;
   }
 
-  __device__ u32 unit(u32 visit) const { return u64(visit) * step % units; }
+  __device__ u32 warp_tile(u32 visit) const { return u64(visit) * step % warp_tiles; }
 };
 
-// Adds the keys up to `bar` to the `held` in shared->keys, from visit `from` to just before `to`.
-// Returns how many there are then, or some number above CAPACITY if they do not fit.
+// Adds the keys up to `threshold` to the `held` keys in shared->keys, from visit `from` to just
+// before `to`. Returns how many there are then, or some number above CAPACITY if they do not fit.
 template <typename Source>
-__device__ __forceinline__ u32 collect(const Source& row, u32 length, Tour tour, u32 from, u32 to,
-                                       Key bar, u32 held) {
+__device__ __forceinline__ u32 collect(const Source& row, u32 length, VisitOrder order, u32 from,
+                                       u32 to, Key threshold, u32 held) {
   __syncthreads();
   if (threadIdx.x == 0) shared->tallies[0] = held;
   __syncthreads();
   for (u32 visit = from + warp(); visit < to; visit += WARPS) {
-    Unit<Source> unit(row, tour.unit(visit) * Unit<Source>::SIZE, length);
+    WarpTile<Source> warp_tile(row, order.warp_tile(visit) * WarpTile<Source>::SIZE, length);
     auto put = [](u32 place, Key key) { shared->keys[place] = key; };
-    if (!unit.append(row, bar, shared->tallies, CAPACITY, put)) break;
+    if (!warp_tile.append(row, threshold, shared->tallies, CAPACITY, put)) break;
   }
   __syncthreads();
   return shared->tallies[0];
@@ -125,15 +127,15 @@ __device__ __noinline__ u32 prune(u32 count, u32 k) {
 // Leaves the first k keys of `row` in shared->keys. k is at most `length`, and CAPACITY / 3.
 template <typename Source>
 __device__ __forceinline__ void keep_best(const Source& row, u32 length, u32 k) {
-  constexpr u32 UNIT = Unit<Source>::SIZE;
-  Tour tour((length + UNIT - 1) / UNIT);
+  constexpr u32 WARP_TILE = WarpTile<Source>::SIZE;
+  VisitOrder order((length + WARP_TILE - 1) / WARP_TILE);
   // After `done` visits, the next `done * growth` bring about k * growth keys: half of the room.
-  u32 always_fit = (CAPACITY - k) / UNIT, growth = (CAPACITY - k) / (2 * k);
-  u32 done = 0, visits = CAPACITY / UNIT, kept = 0;
-  while (done < tour.units) {
-    Key bar = kept == k ? shared->keys[k - 1] : LARGEST;
-    u32 stop = min(done + visits, tour.units);
-    u32 held = collect(row, length, tour, done, stop, bar, kept);
+  u32 always_fit = (CAPACITY - k) / WARP_TILE, growth = (CAPACITY - k) / (2 * k);
+  u32 done = 0, visits = CAPACITY / WARP_TILE, kept = 0;
+  while (done < order.warp_tiles) {
+    Key threshold = kept == k ? shared->keys[k - 1] : LARGEST;
+    u32 stop = min(done + visits, order.warp_tiles);
+    u32 held = collect(row, length, order, done, stop, threshold, kept);
     if (held > CAPACITY) {
       visits = max((stop - done) / 4, always_fit);
       continue;
@@ -144,18 +146,20 @@ __device__ __forceinline__ void keep_best(const Source& row, u32 length, u32 k) 
   }
 }
 
+// ---- The three kernels ----
+
 struct Selection {
-  u32 samples;  // keys that each thread draws: at most ITEMS
-  u32 rank;     // the bar is the best of one thread, and this many threads have a better one
-  u32 room;     // for the candidates of a row
-  Key* bars;    // [rows]
-  u32* counts;  // [rows]
+  u32 samples;       // keys that each thread draws: at most ITEMS
+  u32 rank;          // the threshold is one thread's best key; this many threads have a better one
+  u32 room;          // the most candidates that a row can keep
+  Key* thresholds;   // [rows]
+  u32* counts;       // [rows]
   Array candidates;  // [rows][room]
 };
 
 // One block for each row.
 __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
-    set_bar(Input in, u32 length, Selection selection) {
+    pick_threshold(Input in, u32 length, Selection selection) {
   let_next_kernel_start();
   u32 row = blockIdx.x, seed = clock();
   Strata strata(length, selection.samples * THREADS);
@@ -175,10 +179,11 @@ __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
   __syncthreads();
   sort_shared(count);
   if (threadIdx.x == 0)
-    selection.bars[row] = shared->keys[min(selection.rank, count - 1)], selection.counts[row] = 0;
+    selection.thresholds[row] = shared->keys[min(selection.rank, count - 1)],
+    selection.counts[row] = 0;
 }
 
-constexpr int FILTER_THREADS = 128, FILTER_TILE = FILTER_THREADS / 32 * Unit<Input>::SIZE;
+constexpr int FILTER_THREADS = 128, FILTER_TILE = FILTER_THREADS / 32 * WarpTile<Input>::SIZE;
 
 // One block for each of the `tiles` of each row.
 __global__ void __launch_bounds__(FILTER_THREADS)
@@ -186,21 +191,21 @@ __global__ void __launch_bounds__(FILTER_THREADS)
   let_next_kernel_start();
   u32 row = blockIdx.x / tiles, tile = blockIdx.x - row * tiles;
   in = in + row * length;
-  Unit<Input> unit(in, tile * FILTER_TILE + warp() * Unit<Input>::SIZE, length);
-  wait_for_previous_kernel();  // the keys arrive while the bar is still being set
+  WarpTile<Input> warp_tile(in, tile * FILTER_TILE + warp() * WarpTile<Input>::SIZE, length);
+  wait_for_previous_kernel();  // the keys arrive while the threshold is still being set
 
-  // Most units have no candidate, and the elements alone can tell.
-  Key bar = selection.bars[row];
+  // Most warp tiles have no candidate, and the elements alone can tell.
+  Key threshold = selection.thresholds[row];
   Bits best = ~Bits(0);
 #pragma unroll
-  for (Bits bits : unit.raw) {
+  for (Bits bits : warp_tile.raw) {
     Bits rank = in.codec.rank(bits);
     best = rank < best ? rank : best;
   }
-  if (!__ballot_sync(ALL_LANES, best <= Bits(bar >> in.codec.position_bits))) return;
+  if (!__ballot_sync(ALL_LANES, best <= Bits(threshold >> in.codec.position_bits))) return;
   Array to = selection.candidates + size_t(row) * selection.room;
   auto put = [&](u32 place, Key key) { to.set(place, key); };
-  unit.append(in, bar, selection.counts + row, selection.room, put);
+  warp_tile.append(in, threshold, selection.counts + row, selection.room, put);
 }
 
 // One block for each row.

@@ -1,7 +1,7 @@
 // The whole sort, for rows that fit in one block. A block takes several if they are very short.
 //
 // It puts each row's number in front of its keys, and sorts them all together. No key then has far
-// to go, which is what makes the merge sort of polish.cuh quick.
+// to go, which is what makes the merge sort in `polish` quick.
 #pragma once
 
 #include "block_sort.cuh"
