@@ -1,7 +1,8 @@
 """The shape of `fast_sort`'s blocks, by the card and by the width of the keys.
 
 A block waits for memory and at barriers, so at least two have to fit on a multiprocessor (SM), with
-enough registers for the keys that their threads hold.
+enough registers for the keys that their threads hold. tests/helpers/kernels/test_block_shapes.py
+checks that they do. The shapes have been timed only on an H100 and an H200.
 """
 
 from typing import NamedTuple

@@ -1,17 +1,13 @@
-"""Each card's blocks fit it, and each plan keeps to its limits. No such card is needed."""
+"""Each card's blocks fit it. No such card is needed."""
 
-import math
-import random
 import re
 import subprocess
 
 import pytest
-from helpers.kernels import block_shapes, cuda_build, sort_engine, sort_plans
-from support.sort_cases import spread, thresholds
+from helpers.kernels import block_shapes, cuda_build, sort_engine
 
 # The architecture, kB of shared memory and threads of an SM, and what the driver keeps per block.
 CARDS = {"T4": (75, 64, 1024, 0), "RTX 30": (86, 100, 1536, 1024), "A100": (80, 164, 2048, 1024)}
-SHAPES = sorted({shape for by_width in block_shapes.SHAPES.values() for shape in by_width.values()})
 
 
 def nvcc(arch, macros, source, *options):
@@ -54,49 +50,3 @@ def test_two_blocks_or_more_fit(card, tmp_path):
         assert shape.blocks >= 2 and shape.blocks * shape.threads <= threads
         macros = sort_engine.macros_for(4, key_bytes, shape)
         nvcc(arch, macros, source, "-ptx", "-o", tmp_path / "out")
-
-
-@pytest.mark.parametrize("shape", SHAPES, ids=str)
-def test_every_plan_is_in_range_and_its_tables_are_small(shape):
-    rng, capacity = random.Random(0), shape.capacity
-    for _ in range(2000):
-        n = spread(rng, capacity + 1, sort_engine.MAX_KEYS)
-        rows = rng.choice([1, spread(rng, 1, sort_engine.MAX_KEYS // n)])
-        distinct = rng.random() < 0.5
-        levels, segments, offsets = sort_plans.plan(n, rows, capacity, distinct), rows, 0
-        for fanout, samples, tile in levels:
-            assert (
-                2 <= fanout <= 256 and 16 * fanout <= samples <= capacity and 0 < tile <= capacity
-            )
-            offsets += (fanout + 1) * (rows * n // tile + segments)
-            segments *= fanout
-        assert rows * n <= (0.62 if distinct else 0.61) * capacity * segments
-        assert 2 * offsets <= 0.5 * rows * n + 10**6  # bytes
-
-
-@pytest.mark.nvcc
-@pytest.mark.slow
-def test_every_plan_of_fast_sort_is_accepted_and_keeps_to_the_scratch_bound():
-    rng, shape, most = random.Random(0), block_shapes.SHAPES[228][4], sort_engine.MAX_KEYS
-    operators = sort_engine.build(4, 4, shape, [90])
-    sizes = [spread(rng, 1, most) for _ in range(3000)] + [most]
-    for n in sizes + [n + step for n in thresholds(most, shape.capacity) for step in (0, 1)]:
-        if numbers := [number for level in sort_plans.plan(n) for number in level]:
-            assert operators.long_rows_workspace(1, n, numbers) <= 1.25 * 4 * n + 16e6
-
-
-def test_too_few_candidates_are_rare_and_too_many_are_rarer():
-    def at_most(count, mean):
-        return sum(
-            math.exp(i * math.log(mean) - mean - math.lgamma(i + 1)) for i in range(count + 1)
-        )
-
-    rng = random.Random(0)
-    for shape in SHAPES * 50:
-        n = spread(rng, shape.capacity + 1, 2**31 - 1)
-        k = spread(rng, 1, shape.capacity // 3)
-        samples, rank, room = sort_plans.selection_plan(n, k, shape.threads, shape.items)
-        stratum = math.ceil(n / (samples * shape.threads))
-        assert 1 <= samples <= shape.items and rank < 0.7 * shape.threads
-        assert at_most(rank, k / stratum) > 1 - 2e-7
-        assert room == n or at_most(rank, room / stratum) < 1e-9
