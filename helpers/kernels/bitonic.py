@@ -2,7 +2,7 @@
 
 Each stage compares the elements whose positions differ in one bit. That takes one instruction an
 element when a thread holds both partners. Otherwise the tile must first be dealt out afresh,
-through shared memory, which costs as much as several stages.
+through shared memory. That is Triton's layout conversion, and costs as much as several stages.
 
 So the stages are taken in groups that use only GROUP different bits. A thread that holds the
 2**GROUP elements differing in those bits runs the whole group in its registers.
@@ -31,7 +31,7 @@ def bitonic_sort(x: tl.tensor, LOG_RUN: tl.constexpr, GROUP: tl.constexpr) -> tl
 
 @triton.jit
 def cheapest_order(x: tl.tensor, GROUP: tl.constexpr) -> tl.tensor:
-    """`x` in whichever order needs no dealing out for the first group. For a tile of one run."""
+    """`x` reordered so that the first group needs no layout conversion. For a tile of one run."""
     return x.reshape(1 << GROUP, x.numel >> GROUP, can_reorder=True).trans().reshape(x.numel)
 
 

@@ -1,7 +1,7 @@
 """The argument checks and buffer handling that every kernel in this package shares.
 
-A kernel proper sees contiguous, separate buffers. These helpers get it there from whatever the
-caller passed, or raise before anything is written.
+The device code needs contiguous buffers that do not overlap. These functions make such buffers from
+whatever the caller passed, or raise before anything is written. docs/kernels.md has the contract.
 """
 
 import functools
@@ -15,7 +15,7 @@ from torch.autograd import forward_ad
 
 FLOAT_TYPES = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 KEY_TYPES = (*FLOAT_TYPES, torch.int32, torch.int64)
-# As in `helpers.device.machine`, which an exported entry cannot import.
+# As in `helpers.device.machine`, from which `add2sort export` cannot copy code.
 OLDEST_CAPABILITY = (7, 5)
 
 
@@ -35,7 +35,8 @@ def check_tensor(
         raise TypeError(f"{name} must be a torch.Tensor, not {type(x).__name__}")
     if x.layout != torch.strided:
         raise TypeError(f"{name} must be a dense tensor, not {x.layout}")
-    if not torch.compiler.is_compiling() and (x.is_neg() or x.is_conj()):  # which it cannot trace
+    # torch.compile cannot trace `is_neg` or `is_conj`.
+    if not torch.compiler.is_compiling() and (x.is_neg() or x.is_conj()):
         raise ValueError(f"{name} is a lazy view: call .resolve_neg().resolve_conj() on it first")
     if dtypes is not None and x.dtype not in dtypes:
         supported = ", ".join(str(dtype).removeprefix("torch.") for dtype in dtypes)
@@ -95,7 +96,7 @@ def check_out(out: torch.Tensor | None, x: torch.Tensor, dtype: torch.dtype | No
 
 @functools.cache
 def check_card(index: int) -> None:
-    """Raise if this GPU is too old. The mode depends on the first card, and there may be more."""
+    """Raise if this GPU is too old. At import, `helpers.device` has checked only the first card."""
     major, minor = torch.cuda.get_device_capability(index)
     if (major, minor) < OLDEST_CAPABILITY:
         raise ValueError(

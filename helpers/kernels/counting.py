@@ -9,9 +9,9 @@ from helpers.kernels import contract
 from helpers.kernels.byte_counting import count_bytes
 from helpers.kernels.reduction import INTEGER_TYPES
 
-COUNT_TILE = 2048
+COUNT_TILE = 2048  # values that a program loads at a time
 COUNT_WARPS = 8
-BYTE_TILE = 4096
+BYTE_TILE = 4096  # the same as COUNT_TILE, for `byte_kernel`
 
 # Every program ends by adding its table to the result: the fewer programs, the less contention.
 # This many still fill a large GPU. A very long input gets more, to keep 32-bit counts in range.

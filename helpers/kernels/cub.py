@@ -67,7 +67,7 @@ def cub_sort_pairs(keys: torch.Tensor, values: torch.Tensor) -> Pair:
 def bare_cub(
     x: torch.Tensor, out: torch.Tensor, cub: Cub | None = None
 ) -> Callable[[], torch.Tensor]:
-    """The benchmark's yardstick: a function that makes one plain `SortKeys` call from `x` to `out`.
+    """The benchmarks' baseline: a function that makes one plain `SortKeys` call from `x` to `out`.
 
     The keys are plain C++ numbers, so NaNs with the sign bit set come first. The workspace is
     allocated here, once. `cub` is one of `available_cubs()`, and by default the toolkit's.

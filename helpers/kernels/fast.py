@@ -12,7 +12,7 @@ from helpers.kernels import contract, sort_engine, sort_plans
 from helpers.kernels.cub import cub_sort
 from helpers.kernels.sort_plans import Level
 
-OWN_TYPES = (torch.float32, torch.int32, torch.float64, torch.int64)
+OWN_TYPES = (torch.float32, torch.int32, torch.float64, torch.int64)  # the others go to CUB
 
 
 def fast_sort(x: torch.Tensor, out: torch.Tensor | None = None) -> torch.Tensor:

@@ -22,8 +22,8 @@ Results = tuple[torch.Tensor, ...]  # the sorted keys, and perhaps their indices
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
-    """A graph, and the addresses frozen into it."""
+class CachedGraph:
+    """A graph, and the static buffers whose addresses it has captured."""
 
     graph: torch.cuda.CUDAGraph
     keys: torch.Tensor
@@ -77,7 +77,7 @@ class GraphCache(Generic[R]):
         self.sort, self.max_bytes, self.indices = sort, max_bytes, indices
         self.hits = self.misses = self.bytes_used = 0
         self._takes_out = _has_out_parameter(sort)
-        self._entries: OrderedDict[tuple[object, ...], Entry] = OrderedDict()  # oldest first
+        self._entries: OrderedDict[tuple[object, ...], CachedGraph] = OrderedDict()  # oldest first
         self._too_large: dict[torch.dtype, int] = {}  # the fewest keys that did not fit
         self._lock = threading.RLock()
 
@@ -115,7 +115,7 @@ class GraphCache(Generic[R]):
         """
         contract.check_tensor("x", x)
         contract.refuse_derivative("x", x, "call the cache itself")
-        # These keep the frozen addresses alive.
+        # The graph captures the addresses of these tensors, so `replay` has to keep them alive.
         keys, outs = x.detach(), tuple(one.detach() for one in self._unpacked(out))
         result = outs if self.indices else outs[0]
         self._check_out(out, self._sorted(keys) if self.indices else (keys,))
@@ -184,7 +184,7 @@ class GraphCache(Generic[R]):
             results = tuple(map(contract.deliver, results, self._unpacked(out)))
         return Sorted(*results) if self.indices else results[0]
 
-    def _admit(self, key: tuple[object, ...], x: torch.Tensor) -> Entry | None:
+    def _admit(self, key: tuple[object, ...], x: torch.Tensor) -> CachedGraph | None:
         """Capture a graph for `x` and make room for it, unless it cannot fit."""
         known_too_large = x.numel() >= self._too_large.get(x.dtype, float("inf"))
         if known_too_large or not 0 < 2 * x.nbytes <= self.max_bytes:
@@ -205,7 +205,7 @@ class GraphCache(Generic[R]):
         return entry
 
     @torch.no_grad()
-    def _record(self, x: torch.Tensor) -> Entry:
+    def _record(self, x: torch.Tensor) -> CachedGraph:
         """Warm up, capture, and check that a replay really sorts."""
         stream = torch.cuda.current_stream()
         with torch.inference_mode(False):  # an inference tensor is read-only outside that mode
@@ -231,7 +231,7 @@ class GraphCache(Generic[R]):
                 "Does it launch all its kernels on torch's current stream?"
             )
         nbytes = keys.nbytes + pool_bytes(graph) + BYTES_PER_GRAPH
-        return Entry(graph, keys, results, stream, nbytes)
+        return CachedGraph(graph, keys, results, stream, nbytes)
 
     def _shrink_to(self, nbytes: int) -> None:
         if self.bytes_used <= nbytes:

@@ -16,7 +16,10 @@ Transpose = Callable[[torch.Tensor, torch.Size], torch.Tensor]
 def linear(
     transpose: Transpose,
 ) -> Callable[[Callable[P, torch.Tensor]], Callable[P, torch.Tensor]]:
-    """Let autograd follow a kernel that is linear in its inputs, which all have one shape."""
+    """Let autograd follow a kernel that is linear in its inputs, which all have one shape.
+
+    Forward mode calls the kernel on the tangents. Reverse mode calls `transpose` on the gradient.
+    """
 
     def decorate(kernel: Callable[P, torch.Tensor]) -> Callable[P, torch.Tensor]:
         @functools.wraps(kernel)

@@ -22,7 +22,7 @@ MAX_CHUNKS = 512
 SCAN_ROWS = 8
 SCAN_WARPS = 2
 
-# Values are only moved, so they travel as integers of their size.
+# Values are only moved, so the kernels see them as integers with the same number of bytes.
 CARRIERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 

@@ -9,7 +9,7 @@ from helpers.kernels.linear import linear
 INTEGER_TYPES = (torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
 SUM_TYPES = (*contract.FLOAT_TYPES, *INTEGER_TYPES)
 
-SUM_TILE = 8192
+SUM_TILE = 8192  # elements that one program adds up
 
 
 def result_dtype(x: torch.Tensor) -> torch.dtype:

@@ -16,7 +16,9 @@ MAX_KEYS = 2**31 - 1  # in one launch
 
 @dataclass(frozen=True)
 class Engine:
-    ops: Any
+    """One build of the kernels, for one width of element and of key, on one card."""
+
+    ops: Any  # the operators of binding.cpp
     shape: Shape
     multiprocessors: int
 
@@ -50,6 +52,7 @@ class Engine:
         self.ops.long_rows(x, values, indices, descending, numbers, workspace)
 
     def can_select(self, k: int) -> bool:
+        """Whether `select` can find `k` keys. `select_first` in launch.cu has the same limit."""
         return 3 * k <= self.capacity
 
     def select(
@@ -60,7 +63,7 @@ class Engine:
         descending: bool,
         plan: Selection | None = None,
     ) -> None:
-        """Fill the short rows of the results with the beginnings of the sorted rows of `x`."""
+        """Top-k: give each row of the results the first keys of that row of `x`, in order."""
         (rows, n, _), k = x.shape, values.shape[1]
         plan = plan or sort_plans.selection_plan(n, k, self.shape.threads, self.shape.items)
         workspace = x.new_empty(self.ops.select_workspace(rows, plan), dtype=torch.uint8)
@@ -68,7 +71,7 @@ class Engine:
 
 
 def with_indices(x: torch.Tensor, n: int) -> Engine:
-    """For rows of `n` values like those of `x`. Its keys are the narrowest that hold an index."""
+    """The engine whose keys are the narrowest that hold a value of `x` and an index below `n`."""
     bits = 8 * x.element_size() + max(n - 1, 1).bit_length()
     return engine(x.get_device(), x.element_size(), 4 if bits <= 32 else 8 if bits <= 64 else 16)
 

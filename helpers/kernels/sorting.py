@@ -58,7 +58,7 @@ def _length(x: torch.Tensor, dim: int) -> int:
 
 
 def _results(x: torch.Tensor, k: int, dim: int, descending: bool = False) -> Pair:
-    """Contiguous memory for the first `k`. This is also all that `torch.compile` has to know."""
+    """Empty values and indices for the first `k`. `torch.compile` uses this as the fake kernel."""
     shape = list(x.shape)
     if shape:
         shape[dim] = k
@@ -66,6 +66,7 @@ def _results(x: torch.Tensor, k: int, dim: int, descending: bool = False) -> Pai
 
 
 def _first(x: torch.Tensor, k: int, dim: int, descending: bool) -> Pair:
+    """The first `k` values of `x` sorted along `dim`, and their indices."""
     _check(x, dim, k)
     values, indices = _results(x, k, dim)
     if values.numel():
@@ -121,7 +122,7 @@ _library.define("topk(Tensor x, SymInt k, int dim, bool largest) -> (Tensor, Ten
 
 
 def _operators(first: Callable[..., Pair]) -> dict[str, Callable[..., Any]]:
-    """All three, from a function that gives the first k."""
+    """`sort`, `argsort` and `topk`, made from a function with the arguments of `_first`."""
 
     def whole(x: torch.Tensor, dim: int, descending: bool) -> Pair:
         return first(x, _length(x, dim), dim, descending)

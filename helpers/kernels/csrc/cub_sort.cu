@@ -2,7 +2,7 @@
 //   KEY_T    the type that is sorted
 //   COUNT_T  the type of the length: int32_t, which is faster, or int64_t
 //   VALUE_T  an unsigned integer as wide as the values; not defined if there are none
-//   BARE_CUB for a benchmark's peer, the CUB_VERSION to build with; our own key types are left out
+//   BARE_CUB for a benchmark's baseline, the CUB_VERSION to build with; leaves out our key types
 
 // Without the headers that these two bring in, the build is faster.
 #define CCCL_DISABLE_FP16_SUPPORT

@@ -1,4 +1,4 @@
-"""The benchmark's peer is the faster of the toolkit's CUB and a newer one."""
+"""The benchmarks' baseline is the faster of the toolkit's CUB and a newer one."""
 
 import functools
 import math

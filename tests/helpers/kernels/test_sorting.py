@@ -243,7 +243,7 @@ def test_every_cards_shape_by_any_plan(kb, widths):
                     )
                 else:
                     assert_first((values, indices), x, 1, True)
-        # A bar that lets too few pass, and too little room, both end in a search of the whole row.
+        # A threshold that too few keys pass, or too little room, makes a block read the whole row.
         for plan in () if bare else (None, Selection(1, 0, n), Selection(4, 200, 10)):
             got = results(x, k := spread(rng, 1, engine.capacity // 3))
             engine.select(x, *got, False, plan)

@@ -1,5 +1,5 @@
 // The exercises of lesson 14: device functions in which the threads of a block work together. They
-// need ../team/team_tools.cuh before them. The lesson includes them, and team.py offers the answers.
+// need ../team/team_tools.cuh before them. The lesson includes them, and team.py has the answers.
 // helpers/kernels/snippets.py explains the ANCHOR lines and the solution markers.
 
 // ANCHOR: WARP_SCAN

@@ -1,5 +1,5 @@
-// What lesson 16 changes in the sort of lesson15.cuh, in the lesson's order. The lesson includes each
-// snippet, and tuned_sort.py joins them into the final version. A snippet that the lesson replaces
+// What lesson 16 changes in the sort of lesson15.cuh, in the lesson's order. The lesson includes
+// each snippet, and tuned_sort.py joins them into the final version. Code that the lesson replaces
 // again before its end is not here, but in the lesson's source.
 // helpers/kernels/snippets.py explains the ANCHOR lines and the solution markers.
 
