@@ -17,8 +17,8 @@ pytestmark = [
 
 RUN_A_LESSON = """
 import sys, nbformat
+from add2sort.authoring import executing
 from helpers import paths
-from helpers.notebook import executing
 assert not paths.IN_CHECKOUT, paths.ROOT
 notebook = nbformat.read(sys.argv[1], 4)
 executing.execute(notebook)
