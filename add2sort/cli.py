@@ -65,14 +65,14 @@ def parser() -> argparse.ArgumentParser:
     check.add_argument("--sandbox", action="store_true", help="for a file that is not your own")
 
     assign = command(
-        "assign", "classroom.assigning", "write a student notebook and a Gradescope autograder"
+        "assign", "classroom.assign", "write a student notebook and a Gradescope autograder"
     )
     assign.add_argument("lesson", metavar="LESSON", help="a number, or a private exercise's file")
     assign.add_argument(
         "--out", type=Path, default=Path("my-assignments"), metavar="DIR", help="save here"
     )
 
-    grade = command("grade", "classroom.grading", "mark handed-in work, in a sandbox")
+    grade = command("grade", "classroom.grade", "mark handed-in work, in a sandbox")
     grade.add_argument(
         "handed_in",
         nargs="?",

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from add2sort import doctor, lab
-from add2sort.upgrade import folders
+from add2sort.upgrade import work_folder
 from helpers import device
 from helpers.course import contents
 
@@ -16,8 +16,8 @@ def start(
 ) -> int:
     if launch and not device.CAN_RUN:
         return doctor.doctor()
-    folder = folders.find_folder(folder)
-    folders.copy_lessons(folder, solutions)
+    folder = work_folder.find_folder(folder)
+    work_folder.copy_lessons(folder, solutions)
     if not launch:
         return 0
     print(doctor.verdict(), flush=True)

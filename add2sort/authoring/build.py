@@ -8,7 +8,7 @@ from pathlib import Path
 
 import nbformat
 from add2sort.authoring import editions, executing, published
-from add2sort.upgrade.folders import WORK_FOLDER
+from add2sort.upgrade.work_folder import WORK_FOLDER
 from helpers import device, paths
 from helpers.checks import hints_of
 from helpers.course import contents

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from add2sort.classroom import archives, assignments, scheduling
+from add2sort.classroom import archives, assignments, autograde
 from add2sort.classroom.assignments import Assignment
 from add2sort.classroom.labels import MOODLE, label_of
 from add2sort.classroom.marks import one_line
@@ -14,7 +14,7 @@ from add2sort.classroom.submissions import Submission
 
 def home_of(submission: Submission, lessons: Sequence[Assignment]) -> Assignment | None:
     """The one of `lessons` that a file answers."""
-    fitting = [one for one in lessons if not scheduling.fault_of(one, submission)]
+    fitting = [one for one in lessons if not autograde.fault_of(one, submission)]
     names = submission.names
     return max(fitting, key=lambda one: assignments.likeness(one.source, names), default=None)
 
@@ -33,7 +33,7 @@ def recognise(found: Sequence[Submission], known: Sequence[Assignment]) -> dict[
                 continue
         if lesson:
             files[lesson.name] += 1
-            attempts[lesson.name] += scheduling.has_work(lesson, submission)
+            attempts[lesson.name] += autograde.has_work(lesson, submission)
     ranked = sorted(files, key=lambda name: (-attempts[name], -files[name], name))
     return {name: attempts[name] for name in ranked}
 

@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from add2sort.classroom.gradebooks import Gradebook
+from add2sort.classroom.gradebook import Gradebook
+from add2sort.classroom.gradebook_row import PASSED_OVER, TOTAL, Row
 from add2sort.classroom.labels import label_of
+from add2sort.classroom.lms import Roster, Student
 from add2sort.classroom.marks import as_number, as_points
-from add2sort.classroom.rosters import Roster, Student
-from add2sort.classroom.rows import PASSED_OVER, TOTAL, Row
 from add2sort.classroom.student_matching import Matcher, Unmatched
 
 SAME_TIME = 60  # seconds. The files of one download, or of one copy, are not told apart by time

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import psutil
-from add2sort.classroom import autograder, sandbox, scheduling, seccomp, submissions
+from add2sort.classroom import autograde, autograder, sandbox, seccomp, submissions
 from add2sort.classroom.assignments import Assignment
-from add2sort.classroom.markers import Limits
+from add2sort.classroom.grader_process import Limits
 from add2sort.classroom.marks import NOT_MARKED, RETIRED, Result, as_points, explain_retired
 from gpusim.worker.client import Confinement
 from helpers.files import replace_file
@@ -31,7 +31,7 @@ def main(root: Path) -> None:
 
     assignment = autograder.unpacked(root / "source")
     found = submissions.collect(root / "submission")
-    faults = {s.file: scheduling.fault_of(assignment, s) for s in found}
+    faults = {s.file: autograde.fault_of(assignment, s) for s in found}
     usable = [submission for submission in found if not faults[submission.file]]
     usable = [submission for submission in usable if not submission.is_script] or usable
     if len(usable) != 1:
@@ -41,14 +41,14 @@ def main(root: Path) -> None:
         write({"score": 0, "output": ask, "output_format": "text", "tests": [test]})
         return
     confinement, isolation = _confinement(root)
-    result = scheduling.prepare(assignment, usable[0])
+    result = autograde.prepare(assignment, usable[0])
     limits = limits_for(container_memory())
 
     def save(result: Result) -> None:  # after each exercise, in case the container is ended
         write(report(assignment, result, isolation))
 
     save(result)
-    scheduling.mark_all(assignment, [result], confinement, limits, 1, save)
+    autograde.mark_all(assignment, [result], confinement, limits, 1, save)
     for name in result.marks:  # Gradescope shows what is printed to instructors only.
         if note := result.reported(name).note:
             print(f"{name}: {note}")

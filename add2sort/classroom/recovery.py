@@ -8,10 +8,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from add2sort.classroom import feedback
+from add2sort.classroom import feedback_files
 from add2sort.classroom.assignments import Assignment
+from add2sort.classroom.gradebook_row import TOTAL, Row
 from add2sort.classroom.marks import NOT_MARKED, UNREACHED, Mark, as_points
-from add2sort.classroom.rows import TOTAL, Row
 
 _TOP = re.compile(r".*\n(.*)\nTotal: ([\d.]*).*\n")
 _VERDICT = re.compile(
@@ -31,7 +31,7 @@ def rows_from(folder: Path, assignment: Assignment, notes: Mapping[str, str]) ->
     rows = []
     for path in sorted(folder.rglob("*.txt")):
         # Feedback that speaks of points is of a later kind, whose verdicts do not tell them.
-        if (top := _TOP.match(text := feedback.read(path))) and "\nPoints: " not in text:
+        if (top := _TOP.match(text := feedback_files.read(path))) and "\nPoints: " not in text:
             row = Row(file=top[1].strip(), feedback=path.relative_to(folder).as_posix())
             row.remember(top[0].split("\n"))
             _, *sections = _VERDICT.split(text)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-from add2sort.classroom import filing, gradebooks
+from add2sort.classroom import filing, gradebook
 from add2sort.classroom.assignments import Assignment
-from add2sort.classroom.rosters import Roster
+from add2sort.classroom.lms import Roster
 from add2sort.classroom.schemes import Scheme
 from add2sort.classroom.submissions import Submission
 from add2sort.retirements import retired_from
@@ -30,7 +30,7 @@ class Settings(BaseModel):
     def choose_lessons(self, out: Path, named: Sequence[str], found: Sequence[Submission]) -> None:
         """Take the lessons that are `named`, or else add those that the files have work on."""
         chosen = [Assignment.named(name) for name in named]
-        if not self.lessons and (sheet := gradebooks.sheet_in(out)):
+        if not self.lessons and (sheet := gradebook.sheet_in(out)):
             self.lessons = [_lesson_with(sheet.columns, chosen, out)]
         if chosen:
             first = Path(self.lessons[0]).stem if self.lessons else chosen[0].source.stem
@@ -51,7 +51,7 @@ class Settings(BaseModel):
             )
         if not self.named:
             self.lessons = list(dict.fromkeys([*(self.lessons or list(attempts)[:1]), *worked]))
-            record = gradebooks.record_in(out)
+            record = gradebook.record_in(out)
             before = sum(row.attempted for row in record.rows) if record else 0
             half = max(before, attempts.get(self.lessons[0], 0)) / 2
             common = [name for name in worked if attempts[name] > half]
@@ -75,7 +75,7 @@ def _lesson_with(columns: list[str], chosen: list[Assignment], out: Path) -> str
     best = max(names, key=lambda lesson: len(names[lesson].intersection(columns)))
     if names[best].isdisjoint(columns):
         raise ValueError(
-            f"{out / gradebooks.GRADEBOOK} is not of a lesson of the course. Name its private "
+            f"{out / gradebook.GRADEBOOK} is not of a lesson of the course. Name its private "
             "exercise with --lesson, or choose another --out"
         )
     return best

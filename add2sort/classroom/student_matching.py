@@ -9,9 +9,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
 
 from add2sort.classroom.archives import is_archive
+from add2sort.classroom.gradebook_row import NOTE, STUDENT, Row
 from add2sort.classroom.labels import CANVAS, MOODLE, Label, label_of
-from add2sort.classroom.rosters import ANONYMOUS, Roster, Student
-from add2sort.classroom.rows import NOTE, STUDENT, Row
+from add2sort.classroom.lms import ANONYMOUS, Roster, Student
 
 NOBODY = "nobody"  # typed in the student column, to leave a file out
 

@@ -8,9 +8,9 @@ from html import escape
 
 from add2sort.classroom.assignments import Assignment
 from add2sort.classroom.final_grades import Standings
-from add2sort.classroom.gradebooks import Gradebook
+from add2sort.classroom.gradebook import Gradebook
+from add2sort.classroom.gradebook_row import NOTE, TOTAL, Row
 from add2sort.classroom.marks import NOT_MARKED, Mark, as_number, as_points
-from add2sort.classroom.rows import NOTE, TOTAL, Row
 from helpers import units
 
 _OUTCOMES = {

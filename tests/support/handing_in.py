@@ -7,7 +7,7 @@ import zipfile
 
 import pytest
 from add2sort import cli
-from add2sort.classroom.markers import Marker
+from add2sort.classroom.grader_process import Marker
 from add2sort.classroom.marks import Mark
 from add2sort.classroom.sandbox import NoSandbox, Sandbox
 from helpers.checks import exercises_of

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from add2sort.authoring import executing
-from add2sort.classroom import gradescope, scheduling, submissions
+from add2sort.classroom import autograde, gradescope, submissions
 from add2sort.classroom.assignments import Assignment
 from helpers.exercises import mark
 from helpers.notebook.sources import answer_cell, find_lesson
@@ -152,7 +152,7 @@ def handed_in(folder, *keys):
 def test_the_notebook_and_the_grader_give_the_same_verdict(key, last_cells, tmp_path):
     name, status, _ = NOTEBOOKS[key]
     assignment = Assignment.at(LESSON)
-    result = scheduling.prepare(assignment, submissions.collect(handed_in(tmp_path, key))[0])
+    result = autograde.prepare(assignment, submissions.collect(handed_in(tmp_path, key))[0])
     if name in result.answers:
         verdict = mark(assignment.exercises[name], result.answers[name])
         assert verdict.status == status

@@ -19,7 +19,7 @@ from add2sort import cli
 from add2sort.authoring import editions
 from add2sort.classroom import autograder, gradescope, sandbox, seccomp
 from add2sort.classroom.assignments import Assignment
-from add2sort.classroom.markers import Limits, Marker
+from add2sort.classroom.grader_process import Limits, Marker
 from add2sort.classroom.marks import NOT_MARKED, Mark
 from add2sort.classroom.schemes import Scheme
 from helpers import paths

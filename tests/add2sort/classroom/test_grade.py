@@ -2,7 +2,7 @@
 
 import pytest
 from add2sort import cli
-from add2sort.classroom import markers
+from add2sort.classroom import grader_process
 from add2sort.classroom.marks import Mark
 from helpers.notebook.sources import find_lesson
 from support.handing_in import cells_of, grade, hand_in, needs_sandbox, rows, solution
@@ -90,7 +90,7 @@ def test_ctrl_c_keeps_what_was_marked(tmp_path, monkeypatch):
             raise KeyboardInterrupt
         return Mark("passed", "")
 
-    monkeypatch.setattr(markers.Marker, "mark", until_the_second)
+    monkeypatch.setattr(grader_process.Marker, "mark", until_the_second)
     folder = hand_in(tmp_path / "in", {"a.ipynb": only(lane_counts=COUNTS, scale=SCALE)})
     assert cli.main(["grade", str(folder), "--out", str(tmp_path / "out")]) == 130
     marks, note = rows(tmp_path / "out")["a.ipynb"]

@@ -3,9 +3,9 @@
 import json
 
 import pytest
-from add2sort.classroom import assignments, gradescope, scheduling, submissions
+from add2sort.classroom import assignments, autograde, gradescope, submissions
 from add2sort.classroom.assignments import Assignment
-from add2sort.classroom.markers import Limits, Marker
+from add2sort.classroom.grader_process import Limits, Marker
 from add2sort.classroom.marks import Mark
 from add2sort.retirements import EARLIER_EDITIONS
 from helpers.checks import exercises_of
@@ -22,7 +22,7 @@ RETIRED = "reverse_thread, sum_thread, group_thread"
 
 def prepared(folder, source, cells):
     (submission,) = submissions.collect(hand_in(folder, {"a.ipynb": cells}))
-    return scheduling.prepare(Assignment.at(source), submission)
+    return autograde.prepare(Assignment.at(source), submission)
 
 
 @pytest.mark.parametrize("lesson", EARLIER_EDITIONS)
@@ -90,7 +90,7 @@ def test_a_limit_that_the_compiler_meets_is_not_a_zero(tmp_path, monkeypatch):
     stopped = Mark("wrong", "Your code had to be stopped.", note="ran out of time")
     monkeypatch.setattr(Marker, "mark", lambda *_: stopped)
     result = prepared(tmp_path, TEN, cells_of(TEN, solved=False, **{CUB: solution(TEN, CUB)}))
-    scheduling.mark_all(Assignment.at(TEN), [result], None, Limits(), 1, lambda _: None)
+    autograde.mark_all(Assignment.at(TEN), [result], None, Limits(), 1, lambda _: None)
     report = gradescope.report(Assignment.at(TEN), result, "")
     assert f"Not marked here: {CUB}." in report["output"]
     assert report["tests"][-1]["output"] == "Marking it needs a GPU."

@@ -10,7 +10,7 @@ import jupytext
 import nbconvert
 import nbformat
 import pytest
-from add2sort.classroom import archives, scheduling, submissions
+from add2sort.classroom import archives, autograde, submissions
 from add2sort.classroom.assignments import Assignment
 from helpers.notebook.sources import find_lesson
 from support.handing_in import (
@@ -214,10 +214,7 @@ def test_an_export_has_the_answers_of_its_notebook(tmp_path, export, number):
     script = export(book).replace("\n", "\r\n").encode("utf-8-sig")
     hand_in(tmp_path, {"a.ipynb": json.dumps(book).encode(), "a.py": script})
     whole, exported = (
-        {
-            name: answer.source
-            for name, answer in scheduling.prepare(assignment, one).answers.items()
-        }
+        {name: answer.source for name, answer in autograde.prepare(assignment, one).answers.items()}
         for one in submissions.collect(tmp_path)
     )
     assert exported == whole and whole.keys() == assignment.exercises.keys()

@@ -8,7 +8,7 @@ import tokenize
 from dataclasses import replace
 
 import pytest
-from add2sort.classroom import budget, filing, scheduling, submissions
+from add2sort.classroom import autograde, budget, filing, submissions
 from add2sort.classroom.assignments import Assignment
 from add2sort.classroom.outputs import without_outputs
 from helpers.course.answers import find_answer
@@ -134,7 +134,7 @@ def test_how_a_notebook_was_saved_makes_no_difference(read):
     ids=range(9),
 )
 def test_what_cannot_be_read_is_not_given_zero(read, content, reason):
-    result = scheduling.prepare(Assignment.at(LESSON), read(content))
+    result = autograde.prepare(Assignment.at(LESSON), read(content))
     assert reason in result.fault
     assert not any(mark.decided for mark in result.marks.values())
 
@@ -161,8 +161,8 @@ def test_a_search_for_answers_that_gets_out_of_hand_is_not_marked(read, monkeypa
     calls = "def f(t):\n" + "    t = g(1)\n" * 500 + f"[{'f(1), ' * 200}]\n" * 20
     submission, assignment = read([calls, "scale = 1"]), Assignment.at(LESSON)
     monkeypatch.setattr(budget, "MAX_CPU_SECONDS", 0)
-    assert scheduling.has_work(assignment, submission)
-    assert "takes more than" in scheduling.prepare(assignment, submission).fault
+    assert autograde.has_work(assignment, submission)
+    assert "takes more than" in autograde.prepare(assignment, submission).fault
 
 
 @pytest.mark.parametrize("line", ["!ls", "!echo (", "x = %pwd", "len?", CHECK])
@@ -217,13 +217,13 @@ def test_a_gpu_exercise_is_listed_as_not_marked(read):
     assignment = Assignment.named("10")
     task = replace(assignment.exercises["SORT_BY_CELL_SOURCE"], without_gpu=None)
     assignment = replace(assignment, exercises={task.name: task})
-    result = scheduling.prepare(assignment, read(cells_of(assignment.source)))
+    result = autograde.prepare(assignment, read(cells_of(assignment.source)))
     mark = result.marks[task.name]
     assert (mark.status, mark.note) == ("not marked", "marking it needs a GPU")
 
 
 def doubts(submission):
-    result = scheduling.prepare(Assignment.at(LESSON), submission)
+    result = autograde.prepare(Assignment.at(LESSON), submission)
     return result.doubts["lane_counts"]
 
 

@@ -7,8 +7,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-from add2sort.classroom import gradebooks
-from add2sort.classroom.markers import Marker
+from add2sort.classroom import gradebook
+from add2sort.classroom.grader_process import Marker
 from add2sort.classroom.marks import Mark
 from support import DATA
 from support.handing_in import (
@@ -69,11 +69,11 @@ def test_what_was_typed_survives(folder, out, saved):
     for handed_in in (None, folder / A, folder):
         assert run_grade(handed_in, out) == 0
         a, b, paper = map(
-            {r["file"]: r for r in gradebooks.sheet_in(out).rows}.get, [A, B, "on paper"]
+            {r["file"]: r for r in gradebook.sheet_in(out).rows}.get, [A, B, "on paper"]
         )
         assert (a["scale"], a["total"], a["Comment"]) == (half, f"1{half[1:]}", typed["Comment"])
         assert a["note"] == "scale: set by hand, in place of 0; asked in class"
-        assert (b["total"], paper["total"], len(gradebooks.sheet_in(out).rows)) == ("3", "4", 4)
+        assert (b["total"], paper["total"], len(gradebook.sheet_in(out).rows)) == ("3", "4", 4)
     feedback = (out / "feedback" / "a.txt").read_text()
     assert "Total: 1.5 of 4" in feedback and "see me" in feedback and "asked" not in feedback
 
@@ -94,7 +94,7 @@ def test_a_tidied_heading_is_still_its_exercise(out):
     path = out / "gradebook.csv"
     path.write_bytes(b"Marks, week 1\n" + path.read_bytes().replace(b"block_m", b"Block M"))
     assert run_grade(None, out) == 0
-    sheet = gradebooks.sheet_in(out)
+    sheet = gradebook.sheet_in(out)
     assert sheet.above == [["Marks", "week 1"]] and "2" in [row["total"] for row in sheet.rows]
 
 
@@ -199,7 +199,7 @@ def test_ctrl_c_leaves_every_earlier_mark(folder, out, monkeypatch):
 def test_a_run_that_dies_between_two_writes_makes_up_no_override(
     folder, out, monkeypatch, survives
 ):
-    write = gradebooks.replace_file
+    write = gradebook.replace_file
 
     def dying(path, content, **options):
         write(path, content, **options)
@@ -207,7 +207,7 @@ def test_a_run_that_dies_between_two_writes_makes_up_no_override(
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(gradebooks, "replace_file", dying)
+        patch.setattr(gradebook, "replace_file", dying)
         assert run_grade(None, out, "--points", "lane_counts=5") == 130
     assert grade(None, out, "--points", "lane_counts=2")[A] == ("2,0,0,0,2", "")
 
@@ -287,7 +287,7 @@ def test_a_gradebook_of_0_1_0_keeps_its_edits_and_takes_new_marks(tmp_path):
     folder = hand_in(tmp_path / "in", {zoe: answering(1, 1), "b.ipynb": answering(0, 0)})
     for handed_in in (folder / zoe, folder):
         assert run_grade(handed_in, out) == 0
-        empty, a, b = gradebooks.sheet_in(out).rows
+        empty, a, b = gradebook.sheet_in(out).rows
         assert (empty["file"], empty["note"]) == ("'=c.ipynb", "the file is empty")
         assert (a["file"], a["total"], a["note"]) == (zoe, "2", "")
         assert (b["scale"], b["total"], b["late"]) == ("1", "1", "2 days")

@@ -13,7 +13,7 @@ import pytest
 import torch
 from add2sort import cli
 from add2sort.classroom import sandbox
-from add2sort.classroom.markers import Limits, Marker
+from add2sort.classroom.grader_process import Limits, Marker
 from gpusim.core import hardware
 from gpusim.worker import replies
 from helpers import paths

@@ -8,20 +8,12 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from add2sort.classroom import (
-    filing,
-    gradebooks,
-    rosters,
-    scheduling,
-    submissions,
-    summary,
-    uploads,
-)
+from add2sort.classroom import autograde, filing, gradebook, lms, submissions, summary, uploads
 from add2sort.classroom.final_grades import Standings, standings
-from add2sort.classroom.gradebooks import FEEDBACK, GRADEBOOK, RECORD, Gradebook
-from add2sort.classroom.markers import Limits
+from add2sort.classroom.gradebook import FEEDBACK, GRADEBOOK, RECORD, Gradebook
+from add2sort.classroom.gradebook_row import NOTE, Row
+from add2sort.classroom.grader_process import Limits
 from add2sort.classroom.marks import Result, as_points, one_line
-from add2sort.classroom.rows import NOTE, Row
 from add2sort.classroom.sandbox import Sandbox
 from add2sort.classroom.settings import SETTINGS, Settings
 from add2sort.classroom.submissions import Submission
@@ -52,13 +44,13 @@ def grade(
     if column and not roster:
         raise ValueError("--column names a column of the roster, so give --roster too")
     limits, out = Limits(time_limit, int(memory_limit * 1e9)), out.resolve()
-    settings = gradebooks.load(Settings, out / SETTINGS) or Settings()
+    settings = gradebook.load(Settings, out / SETTINGS) or Settings()
     if not handed_in and not (settings.lessons or (out / GRADEBOOK).exists()):
         raise ValueError(f"{out} holds no marks yet. Name the zip, folder or file to mark")
     settings.scheme = settings.scheme.with_options(only, points, partial_credit)
     if roster:
         earlier = settings.roster.column if settings.roster else ""
-        settings.roster = rosters.read(roster, column or earlier or None)
+        settings.roster = lms.read(roster, column or earlier or None)
         settings.roster_file = one_line(str(roster.resolve()))
     found = _collect(handed_in, out, settings) if handed_in else []
     settings.choose_lessons(out, lesson or [], found)
@@ -150,7 +142,7 @@ def _mark(
 ) -> None:
     assignment = book.assignment
     print(f"{assignment.source.stem}: {units.plural(len(found), 'file')}", flush=True)
-    results = [scheduling.prepare(assignment, submission) for submission in found]
+    results = [autograde.prepare(assignment, submission) for submission in found]
     places = {one.file: (book.row_for(one.file), one) for one in found}
 
     def take(result: Result) -> Row:
@@ -162,7 +154,7 @@ def _mark(
         take(result)
     book.save()
     try:
-        scheduling.mark_all(assignment, results, sandbox, limits, jobs, lambda r: book.log(take(r)))
+        autograde.mark_all(assignment, results, sandbox, limits, jobs, lambda r: book.log(take(r)))
     finally:
         book.save()
 

@@ -14,10 +14,10 @@ import unicodedata
 from pathlib import Path
 from typing import Literal, TypeVar
 
-from add2sort.classroom import feedback, recovery, spreadsheets
+from add2sort.classroom import feedback_files, recovery, spreadsheets
 from add2sort.classroom.assignments import Assignment
+from add2sort.classroom.gradebook_row import COMMENT, FILE, NOTE, STUDENT, TOTAL, Row
 from add2sort.classroom.marks import as_number
-from add2sort.classroom.rows import COMMENT, FILE, NOTE, STUDENT, TOTAL, Row
 from add2sort.classroom.spreadsheets import Sheet, as_text, flattened, from_text
 from add2sort.retirements import retired_from
 from helpers.files import replace_file
@@ -130,11 +130,13 @@ class Gradebook:
         return self.rows[-1]
 
     def feedback_on(self, row: Row) -> str:
-        return feedback.read(self.folder / FEEDBACK / row.feedback) if row.feedback else ""
+        return feedback_files.read(self.folder / FEEDBACK / row.feedback) if row.feedback else ""
 
     def words_on(self, row: Row) -> str:
         """What the instructor wrote for the student, in the gradebook and in the feedback."""
-        typed = row.feedback and feedback.typed_into(self.feedback_on(row), row.feedback_texts)
+        typed = row.feedback and feedback_files.typed_into(
+            self.feedback_on(row), row.feedback_texts
+        )
         return "\n\n".join(filter(None, [row.comment, typed]))
 
     def refresh(self) -> None:
@@ -152,21 +154,21 @@ class Gradebook:
         """Write the gradebook and the feedback."""
         self.refresh()
         texts = [
-            (row, feedback.text_of(self.assignment, row))
+            (row, feedback_files.text_of(self.assignment, row))
             for row in self.rows
             if row.marks or row.comment or row.feedback
         ]
         taken = {row.feedback for row in self.rows}
         for row, text in texts:
             if not row.feedback:
-                row.feedback = feedback.free_name(self.folder / FEEDBACK, row.file, taken)
+                row.feedback = feedback_files.free_name(self.folder / FEEDBACK, row.file, taken)
                 taken.add(row.feedback)
             elif not row.feedback_texts:
-                row.feedback_texts = [feedback.as_written(self.feedback_on(row), row.said)]
+                row.feedback_texts = [feedback_files.as_written(self.feedback_on(row), row.said)]
             row.feedback_texts = list(dict.fromkeys([*row.feedback_texts, text]))
         self._commit()
         for row, text in texts:
-            feedback.write(self.folder / FEEDBACK / row.feedback, text, row.feedback_texts)
+            feedback_files.write(self.folder / FEEDBACK / row.feedback, text, row.feedback_texts)
 
     def _commit(self) -> None:
         record = self.record

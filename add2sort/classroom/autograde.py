@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from add2sort.classroom import assignments, budget
 from add2sort.classroom.assignments import Assignment
-from add2sort.classroom.markers import Interrupted, Limits, Marker
+from add2sort.classroom.grader_process import Interrupted, Limits, Marker
 from add2sort.classroom.marks import UNREACHED, Mark, Result, not_marked
 from add2sort.classroom.submissions import Submission
 from add2sort.retirements import edition_of

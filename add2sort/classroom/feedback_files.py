@@ -8,8 +8,8 @@ from pathlib import Path, PurePosixPath
 
 from add2sort.classroom import marks
 from add2sort.classroom.assignments import Assignment
+from add2sort.classroom.gradebook_row import TOTAL, Row
 from add2sort.classroom.marks import NOT_MARKED, as_number, as_points
-from add2sort.classroom.rows import TOTAL, Row
 from add2sort.classroom.spreadsheets import decoded
 from helpers.files import replace_file
 
