@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from add2sort.authoring import editions
-from add2sort.classroom import autograder
-from add2sort.classroom.assignments import Assignment
+from add2sort.classroom import gradescope
+from add2sort.classroom.assignments import Assignment, Scheme
 from add2sort.classroom.marks import as_points
-from add2sort.classroom.schemes import Scheme
 from helpers.course.answers import definition_of, find_answer
 from helpers.exercises import Verdict, mark, public_check
 from helpers.files import create_file
@@ -35,7 +34,7 @@ def assign(
     if scheme != Scheme():
         blank.cells.insert(1, new_markdown_cell(_what_counts(assignment), id="what-counts"))
     print(f"For the students: {_save(out / f'{stem}.ipynb', editions.to_text(blank).encode())}")
-    archive = _save(out / f"{stem}_autograder.zip", autograder.archive(assignment))
+    archive = _save(out / f"{stem}_autograder.zip", gradescope.archive(assignment))
     print(f"For Gradescope:   {archive} (it holds the solutions)")
     tasks = assignment.exercises.values()
     worth = sum(scheme.worth(task.name) for task in tasks if not task.needs_gpu)

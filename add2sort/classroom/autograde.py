@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from add2sort.classroom import assignments, budget
+from add2sort.classroom import assignments, submissions
 from add2sort.classroom.assignments import Assignment
 from add2sort.classroom.grader_process import Interrupted, Limits, Marker
 from add2sort.classroom.marks import UNREACHED, Mark, Result, not_marked
@@ -40,9 +40,9 @@ def fault_of(assignment: Assignment, submission: Submission) -> str:
 def prepare(assignment: Assignment, submission: Submission) -> Result:
     """The marks that take no running, and the answers that do."""
     try:
-        with budget.limited():
+        with submissions.limited():
             return _prepare(assignment, submission)
-    except budget.OverBudget as error:
+    except submissions.OverBudget as error:
         return _prepare(assignment, replace(submission, fault=str(error)))
 
 
@@ -74,7 +74,7 @@ def _prepare(assignment: Assignment, submission: Submission) -> Result:
 
 def has_work(assignment: Assignment, submission: Submission) -> bool:
     answers = (_answer_or_mark(assignment, submission, name) for name in assignment.exercises)
-    with contextlib.suppress(budget.OverBudget), budget.limited():
+    with contextlib.suppress(submissions.OverBudget), submissions.limited():
         return any(isinstance(one, Written) or one.status != "not attempted" for one in answers)
     return True
 

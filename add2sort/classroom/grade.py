@@ -5,25 +5,112 @@ import shlex
 import shutil
 import tempfile
 import time
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
-from add2sort.classroom import autograde, filing, gradebook, lms, submissions, summary, uploads
+from add2sort.classroom import (
+    archives,
+    assignments,
+    autograde,
+    final_grades,
+    gradebook,
+    lms,
+    submissions,
+    summary,
+)
+from add2sort.classroom.assignments import Assignment, Scheme
 from add2sort.classroom.final_grades import Standings, standings
 from add2sort.classroom.gradebook import FEEDBACK, GRADEBOOK, RECORD, Gradebook
 from add2sort.classroom.gradebook_row import NOTE, Row
 from add2sort.classroom.grader_process import Limits
+from add2sort.classroom.lms import MOODLE, Roster, label_of
 from add2sort.classroom.marks import Result, as_points, one_line
 from add2sort.classroom.sandbox import Sandbox
-from add2sort.classroom.settings import SETTINGS, Settings
 from add2sort.classroom.submissions import Submission
+from add2sort.retirements import retired_from
 from filelock import AcquireReturnProxy, FileLock, Timeout
 from helpers import units
+from helpers.checks import exercises_of
 from helpers.files import replace_file
+from helpers.notebook.sources import lesson_sources
+from pydantic import BaseModel
+
+SETTINGS = "settings.json"
 
 EARLIER, SUMMARY, IMPORT, UPLOAD = "earlier", "summary.html", "import.csv", "feedback.zip"
 _LOCK = ".lock"
 _WRITTEN = (GRADEBOOK, RECORD, FEEDBACK, SETTINGS, SUMMARY, IMPORT, UPLOAD)
+
+
+class Settings(BaseModel):
+    format: Literal[1] = 1
+    lessons: list[str] = []  # The first has its gradebook in the folder, and the others below it.
+    counted: list[str] = []  # those that make up the grade
+    named: bool = False  # they were given with --lesson, so no others are looked for
+    scheme: Scheme = Scheme()
+    roster: Roster | None = None
+    roster_file: str = ""  # which is no hand-in, even if it lies among them
+    root: str = ""  # the folder that the class was first marked from
+
+    def choose_lessons(self, out: Path, named: Sequence[str], found: Sequence[Submission]) -> None:
+        """Take the lessons that are `named`, or else add those that the files have work on."""
+        chosen = [Assignment.named(name) for name in named]
+        if not self.lessons and (sheet := gradebook.sheet_in(out)):
+            self.lessons = [_lesson_with(sheet.columns, chosen, out)]
+        if chosen:
+            first = Path(self.lessons[0]).stem if self.lessons else chosen[0].source.stem
+            chosen.sort(key=lambda one: one.source.stem != first)
+            if chosen[0].source.stem != first:
+                raise _other_lesson(out, first, chosen[0].source.stem)
+            self.lessons = list({one.source.stem: one.name for one in chosen}.values())
+            self.counted, self.named = self.lessons, True
+            return
+        attempts = recognise(found, [Assignment.named(name) for name in self.lessons])
+        worked = [name for name, count in attempts.items() if count]
+        if self.lessons and worked and attempts.keys().isdisjoint(self.lessons):
+            raise _other_lesson(out, Path(self.lessons[0]).stem, worked[0])
+        if not self.lessons and not attempts:
+            raise ValueError(
+                "nothing here can be read as one of the course's lessons. Name the lesson, or the "
+                "file of a private exercise, with --lesson"
+            )
+        if not self.named:
+            self.lessons = list(dict.fromkeys([*(self.lessons or list(attempts)[:1]), *worked]))
+            record = gradebook.record_in(out)
+            before = sum(row.attempted for row in record.rows) if record else 0
+            half = max(before, attempts.get(self.lessons[0], 0)) / 2
+            common = [name for name in worked if attempts[name] > half]
+            self.counted = list(dict.fromkeys([self.lessons[0], *self.counted, *common]))
+
+    def assignments(self) -> list[Assignment]:
+        """The lessons under the scheme, but for those that it leaves nothing of."""
+        whole = [Assignment.named(name) for name in self.lessons]
+        self.scheme.refuse_unknown([name for one in whole for name in one.exercises])
+        first, *others = (one.under(self.scheme) for one in whole)
+        if not first.exercises:
+            raise ValueError(f"--only leaves nothing of {first.source.stem}. Choose with --lesson")
+        return [first, *(one for one in others if one.exercises)]
+
+
+def _lesson_with(columns: list[str], chosen: list[Assignment], out: Path) -> str:
+    """The lesson whose exercises head a gradebook."""
+    names = {one.name: set(one.exercises) for one in chosen if one.private}
+    for source in lesson_sources().values():
+        names[source.stem] = {*exercises_of(source), *retired_from(source)}
+    best = max(names, key=lambda lesson: len(names[lesson].intersection(columns)))
+    if names[best].isdisjoint(columns):
+        raise ValueError(
+            f"{out / gradebook.GRADEBOOK} is not of a lesson of the course. Name its private "
+            "exercise with --lesson, or choose another --out"
+        )
+    return best
+
+
+def _other_lesson(out: Path, held: str, other: str) -> ValueError:
+    return ValueError(f"{out} holds the marks for {held}. Choose another --out for {other}")
 
 
 def grade(
@@ -109,7 +196,7 @@ def _under_row_names(
     root = Path(settings.root) if settings.root else None
     if not known and path.is_dir():
         settings.root = one_line(str(path.resolve()))
-    return filing.with_known_names(found, path, root, known)
+    return with_known_names(found, path, root, known)
 
 
 def _share_out(
@@ -120,7 +207,7 @@ def _share_out(
     lessons, first = [book.assignment for book in books], books[0]
     unread = {row.file for row in first.rows if row.fault}
     for submission in found:
-        home = filing.home_of(submission, lessons)
+        home = home_of(submission, lessons)
         book = next((book for book in books if book.assignment is home), first)
         shares[book].append(submission)
         stray = book.assignment.name not in settings.counted or submission.file in unread
@@ -133,7 +220,7 @@ def _without_replaced(found: list[Submission], path: Path, book: Gradebook) -> l
     """The LMS still has the first version of a file that was then sent in some other way."""
     rows = [book.row_for(one.file) for one in found]
     for row, one in zip(rows, found, strict=True):
-        row.passed_over = one.digest in row.replaced and filing.is_from_download(one.file, path)
+        row.passed_over = one.digest in row.replaced and is_from_download(one.file, path)
     return [one for row, one in zip(rows, found, strict=True) if not row.passed_over]
 
 
@@ -219,8 +306,8 @@ def _which_lessons(out: Path, books: list[Gradebook]) -> ValueError:
 
 
 def _hand_back(out: Path, found: Standings, counted: list[Gradebook]) -> None:
-    replace_file(out / IMPORT, uploads.grades(found))
-    replace_file(out / UPLOAD, uploads.feedback(found))
+    replace_file(out / IMPORT, final_grades.grades(found))
+    replace_file(out / UPLOAD, final_grades.feedback(found))
     for heading, lines in found.lists().items():
         print(f"\n{heading} ({len(lines)}):", *(f"  {one_line(line)}" for line in lines), sep="\n")
     lessons = " + ".join(book.assignment.source.stem for book in counted)
@@ -229,3 +316,75 @@ def _hand_back(out: Path, found: Standings, counted: list[Gradebook]) -> None:
         f"{lessons} are {as_points(found.possible)}, which is {as_points(found.maximum)} in "
         f"{found.roster.lms}.\nImport {out / IMPORT}, and then upload {out / UPLOAD}"
     )
+
+
+def home_of(submission: Submission, lessons: Sequence[Assignment]) -> Assignment | None:
+    """The one of `lessons` that a file answers."""
+    fitting = [one for one in lessons if not autograde.fault_of(one, submission)]
+    names = submission.names
+    return max(fitting, key=lambda one: assignments.likeness(one.source, names), default=None)
+
+
+def recognise(found: Sequence[Submission], known: Sequence[Assignment]) -> dict[str, int]:
+    """By lesson, how many files have work in them. The commonest lesson comes first."""
+    lessons = {one.source: one for one in known}
+    files, attempts = Counter[str](), Counter[str]()
+    for submission in found:
+        lesson = home_of(submission, known)
+        if not lesson and (source := assignments.lesson_of(submission.names)):
+            lesson = lessons[source] = lessons.get(source) or Assignment.at(source)
+            # One name in common, such as `scale`, does not make a stray file a lesson.
+            if assignments.likeness(source, submission.names) <= 0.5:
+                files[lesson.name] += 1
+                continue
+        if lesson:
+            files[lesson.name] += 1
+            attempts[lesson.name] += autograde.has_work(lesson, submission)
+    ranked = sorted(files, key=lambda name: (-attempts[name], -files[name], name))
+    return {name: attempts[name] for name in ranked}
+
+
+def is_from_download(file: str, path: Path) -> bool:
+    """Whether an LMS named `file`, and `path` holds more than that one student's hand-in."""
+    label = label_of(file)
+    return bool(label and label.path.split("/")[0] not in map(one_line, path.resolve().parts))
+
+
+def with_known_names(
+    found: Sequence[Submission], path: Path, root: Path | None, known: Collection[str]
+) -> list[Submission]:
+    """The files under the names that their rows have, when `path` is only a part of the class.
+
+    `root` is the folder that the class was first marked from.
+    """
+    is_container = path.is_dir() or archives.is_archive(path.name)
+    base = path.resolve() if is_container else path.parent.resolve()
+    files = [submission.file for submission in found]
+    if root and base.is_relative_to(root):
+        prefix = "".join(f"{one_line(part)}/" for part in base.relative_to(root).parts)
+    else:
+        prefix = _likeliest_prefix(base, files, known)
+    files = [prefix + file for file in files]
+    # The LMS's name stands for the student, whatever folder or archive the download is now in.
+    free: dict[str, list[str]] = {}
+    for file in set(known) - set(files):
+        if label := label_of(file):
+            free.setdefault(label.path, []).append(file)
+    for at, file in enumerate(files):
+        if file not in known and (label := label_of(file)) and len(free.get(label.path, [])) == 1:
+            files[at] = free.pop(label.path)[0]
+    return [replace(one, file=file) for one, file in zip(found, files, strict=True)]
+
+
+def _likeliest_prefix(base: Path, files: Sequence[str], known: Collection[str]) -> str:
+    """As many of the folders above the files as make them fit rows, or say whose they are."""
+    parts = [one_line(part) for part in base.parts[1:]]
+    prefixes = ["".join(f"{part}/" for part in parts[at:]) for at in range(len(parts) + 1)]
+    fitting = {prefix: sum(prefix + file in known for file in files) for prefix in prefixes}
+    if any(fitting.values()):
+        return max(fitting, key=fitting.__getitem__)
+    for at, part in enumerate(parts):
+        if (label := label_of(part)) and label.lms == MOODLE:
+            return prefixes[at]
+    is_one_students = base.is_file() and label_of(parts[-1]) and not any(map(label_of, files))
+    return prefixes[-2] if is_one_students else ""

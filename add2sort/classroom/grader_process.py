@@ -1,7 +1,10 @@
 """The command's side of a marker: hand it answers, and hold it and its workers to the limits."""
 
+import contextlib
+import functools
 import math
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -12,13 +15,20 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from add2sort.classroom.marks import Mark, not_marked
+from add2sort.classroom.assignments import Assignment
+from add2sort.classroom.marks import NOT_MARKED, Mark, not_marked, printable
+from gpusim import worker
+from gpusim.core.errors import Unavailable
 from gpusim.worker import processes
 from gpusim.worker.client import Confinement
 from helpers import device, paths, units
+from helpers.exercises import Exercise, mark
 from helpers.notebook.answer_source import Written
 
 _START_SECONDS = 600
+
+_KINDS = ("interpreter", "gpu")
+_MAX_FEEDBACK, _MAX_NOTE = 5000, 300  # characters
 
 
 @dataclass(frozen=True)
@@ -109,7 +119,7 @@ class Marker:
         ours, theirs = Pipe()
         with theirs:
             process = subprocess.Popen(
-                [sys.executable, "-P", "-m", f"{__package__}.marker_process", str(theirs.fileno())],
+                [sys.executable, "-P", "-m", f"{__package__}.grader_process", str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
@@ -148,3 +158,59 @@ class Marker:
             raise _NoRoom("it needs more memory than there is here")
         if seconds_left < 0:
             raise _OverLimit("ran out of time")
+
+
+def _mark(task: Exercise, answer: Written) -> Mark:
+    verdict = mark(task, answer)
+    if verdict.traceback:
+        _tell_the_instructor(task.name, verdict.traceback)
+    status = NOT_MARKED if verdict.status == "needs a GPU" else verdict.status
+    note = verdict.note[:_MAX_NOTE]
+    if missing := re.search(
+        r"ModuleNotFoundError: No module named '([\w.]{1,80})'", verdict.detail
+    ):
+        status, note = NOT_MARKED, f"uses {missing[1]}, which is not installed here"
+    last_failures = [] if verdict.passed else [worker.get(kind).last_failure for kind in _KINDS]
+    if any(last_failures):
+        slow = any(isinstance(last_failure, worker.TimedOut) for last_failure in last_failures)
+        note = "ran out of time" if slow else "crashed"
+    message, detail = (str(text)[:_MAX_FEEDBACK] for text in (verdict.message, verdict.detail))
+    return Mark(status, message, detail, note, verdict.credit)
+
+
+@functools.cache  # once for a class, and not once for each student
+def _tell_the_instructor(exercise: str, traceback: str) -> None:
+    print(f"\nThe check of {exercise} failed:\n{printable(traceback)}", file=sys.stderr)
+
+
+def _serve(assignment: Assignment, request: tuple[Any, ...]) -> Mark | str:
+    match request:
+        case ("warm up", name):
+            for kind in _KINDS:
+                worker.get(kind).last_failure = None
+            worker.get(assignment.exercises[name].worker_kind).call(int)
+        case ("mark", name, fields):
+            return _mark(assignment.exercises[name], Written(*fields))
+        case ("forget",):
+            for kind in _KINDS:
+                worker.get(kind).stop()
+    return ""
+
+
+def main() -> None:
+    command = Connection(int(sys.argv[1]))
+    source, confinement = command.recv()
+    worker.confine(confinement)
+    # Inherited by the workers. If memory runs out, the kernel ends these before anything else.
+    Path("/proc/self/oom_score_adj").write_text("1000")
+    assignment = Assignment.at(source)
+    with contextlib.suppress(EOFError, ConnectionError):  # The command has ended.
+        while True:
+            try:
+                command.send(_serve(assignment, command.recv()))
+            except (worker.WorkerError, Unavailable) as error:  # from warming up
+                command.send(str(error))
+
+
+if __name__ == "__main__":
+    main()

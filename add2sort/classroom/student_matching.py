@@ -10,8 +10,7 @@ from pathlib import PurePosixPath
 
 from add2sort.classroom.archives import is_archive
 from add2sort.classroom.gradebook_row import NOTE, STUDENT, Row
-from add2sort.classroom.labels import CANVAS, MOODLE, Label, label_of
-from add2sort.classroom.lms import ANONYMOUS, Roster, Student
+from add2sort.classroom.lms import ANONYMOUS, CANVAS, MOODLE, Label, Roster, Student, label_of
 
 NOBODY = "nobody"  # typed in the student column, to leave a file out
 

@@ -1,18 +1,22 @@
 """Find what was handed in, and read its code. Nothing here runs any of it."""
 
+import ast
+import contextlib
 import json
 import re
+import signal
+import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from add2sort.classroom import archives, budget, exports
+import psutil
+from add2sort.classroom import archives
 from add2sort.classroom.archives import Allowance, Entry, Unreadable
-from add2sort.classroom.labels import label_of
+from add2sort.classroom.lms import label_of
 from add2sort.classroom.marks import one_line
-from add2sort.classroom.outputs import without_outputs
 from helpers import units
 from helpers.notebook.digests import digest_of
 from helpers.notebook.statements import Statement, names_assigned, statements_of
@@ -21,6 +25,24 @@ MAX_CODE_BYTES = 300_000  # about ten times the longest lesson
 MAX_STATEMENTS = 2000
 MAX_JSON_VALUES = 2_000_000  # of a notebook without its outputs
 _OTHER_KIND = "it is not a notebook, a .py file, or a zip or tar archive"
+
+_START = re.compile(rb'"(?:outputs|attachments|widgets)"\s*:\s*(?=[\[{])')
+# The repeat has a bound, because the engine keeps some memory for each round of it.
+_TOKEN = re.compile(rb'(?P<open>[\[{])|(?P<close>[\]}])|(?:"[^"]*"|[^"\[\]{}]+){1,1000}')
+_MAX_KEPT_BYTES = 100_000
+
+_CELL_START = re.compile(r"^# ?(?:In ?\[[\d *]*\]:|%%(?: .*)?)[ \t]*$", re.MULTILINE)
+# The two ways in which a cell that begins with a magic, such as %%time, is exported.
+_AS_CALL = re.compile(r"^get_ipython\(\)\.run_cell_magic(\('(?:time|capture|prun)', .*\))$", re.M)
+_AS_COMMENT = re.compile(
+    r"^# Commented out IPython magic.*\n# %%(?:time|capture|prun)\b.*\n((?:#.*\n)+)", re.M
+)
+_PARAGRAPH = re.compile(r"(?<=\n\n)(?=[^\s)\]}])")
+_MAX_SYNTAX_ERRORS = 20
+
+MAX_CPU_SECONDS = 20
+MAX_MEMORY = 1_000_000_000  # bytes, beyond what the process already has
+_INTERVAL = 0.05  # CPU seconds between two looks
 
 
 @dataclass(frozen=True)
@@ -112,14 +134,14 @@ def read(entry: Entry, allowance: Allowance | None = None) -> Submission:
             content = content.decode(encoding, errors="replace").encode()
         if not content or content.isspace():
             raise Unreadable("the file is empty")
-        with budget.limited():
+        with limited():
             if submission.is_script and not re.match(rb"\s*\{", content):
                 _spend(len(content), allowance)
-                return _with_code(submission, exports.cells_of(content.decode(errors="replace")))
+                return _with_code(submission, cells_of(content.decode(errors="replace")))
             if ".ipynb" in entry.name.lower() or re.match(rb'(?s)\s*\{.*"cells"', content):
                 return _from_notebook(submission, content, allowance)
         raise Unreadable(_OTHER_KIND)
-    except (Unreadable, budget.OverBudget) as error:
+    except (Unreadable, OverBudget) as error:
         return replace(submission, fault=str(error))
     except Exception as error:  # One file must never end the run for the class.
         return replace(submission, fault=f"reading it failed with {error!r:.100}")
@@ -181,3 +203,86 @@ def _with_code(submission: Submission, cells: list[str]) -> Submission:
         if len(statements) > MAX_STATEMENTS:
             raise Unreadable(f"it holds more than {MAX_STATEMENTS:,} top-level statements")
     return replace(submission, statements=tuple(statements), broken_cells=tuple(broken))
+
+
+def without_outputs(notebook: bytes, keep: bytes) -> bytes:
+    """The JSON with `[]` for its outputs, attachments and the state of its widgets.
+
+    A cell's outputs stay if they are small, and have the text `keep` in them.
+    """
+    # In this copy every quote begins or ends a string, and every byte is still in its place.
+    masked = notebook.replace(b"\\\\", b"__").replace(b'\\"', b"__")
+    kept, end = bytearray(), 0
+    while found := _START.search(masked, end):
+        start = found.end()
+        kept += notebook[end:start]
+        end = _end_of_brackets(masked, start)
+        stays = end - start <= _MAX_KEPT_BYTES and keep in notebook[start:end]
+        kept += notebook[start:end] if stays else b"[]"
+    return bytes(kept) + notebook[end:]
+
+
+def _end_of_brackets(masked: bytes, start: int) -> int:
+    depth = 0
+    for token in _TOKEN.finditer(masked, start):
+        depth += (token.lastgroup == "open") - (token.lastgroup == "close")
+        if not depth:
+            return token.end()
+    return len(masked)
+
+
+def cells_of(script: str) -> list[str]:
+    script = re.sub(r"\r\n?", "\n", script) + "\n"
+    script = _AS_COMMENT.sub(lambda cell: re.sub(r"(?m)^# ?", "", cell[1]), script)
+    cells = [cell.strip("\n") for cell in _CELL_START.split(_AS_CALL.sub(_code_in, script))]
+    return cells if len(cells) > 1 else _around_syntax_errors(cells[0])
+
+
+def _code_in(call: re.Match[str]) -> str:
+    with contextlib.suppress(ValueError, SyntaxError, TypeError, RuntimeError, MemoryError):
+        return str(ast.literal_eval(call[1])[-1])
+    return call[0]
+
+
+def _around_syntax_errors(code: str) -> list[str]:
+    """Cells for a file that shows none, so that an error costs only the paragraph that it is in."""
+    cells: list[str] = []
+    for _ in range(_MAX_SYNTAX_ERRORS):
+        try:
+            statements_of(code)
+            break
+        except SyntaxError as error:
+            at = len("\n".join(code.split("\n")[: error.lineno or 1]))
+        except (ValueError, RuntimeError, MemoryError):
+            break
+        starts = [0, *(found.start() for found in _PARAGRAPH.finditer(code))]
+        start = max(place for place in starts if place <= at)
+        end = min((place for place in starts if place > at), default=len(code))
+        cells += [code[:start], code[start:end]]
+        code = code[end:]
+    return [*cells, code]
+
+
+class OverBudget(Exception):
+    """Says which limit was passed, as a note in the gradebook does."""
+
+
+@contextlib.contextmanager
+def limited() -> Iterator[None]:
+    """Raises OverBudget from within the block. It uses a signal, so it needs the main thread."""
+    process = psutil.Process()
+    start, memory = time.thread_time(), process.memory_info().rss
+
+    def look(*_: object) -> None:
+        if time.thread_time() - start > MAX_CPU_SECONDS:
+            raise OverBudget(f"reading its code takes more than {MAX_CPU_SECONDS} s")
+        if process.memory_info().rss - memory > MAX_MEMORY:
+            raise OverBudget(f"reading its code takes more than {units.size(MAX_MEMORY)} of memory")
+
+    earlier = signal.signal(signal.SIGVTALRM, look)
+    signal.setitimer(signal.ITIMER_VIRTUAL, _INTERVAL, _INTERVAL)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, earlier)

@@ -8,8 +8,7 @@ from urllib.parse import quote
 
 from add2sort.authoring import editions
 from add2sort.retirements import EARLIER_EDITIONS
-from add2sort.upgrade.cell_matching import statements_of_cells
-from add2sort.upgrade.migrate import Carried
+from add2sort.upgrade.migrate import Carried, statements_of_cells
 from add2sort.upgrade.work_folder import digest, keep
 from helpers import units
 from helpers.course import contents

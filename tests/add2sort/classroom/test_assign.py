@@ -17,11 +17,10 @@ import pytest
 import yaml
 from add2sort import cli
 from add2sort.authoring import editions
-from add2sort.classroom import autograder, gradescope, sandbox, seccomp
-from add2sort.classroom.assignments import Assignment
+from add2sort.classroom import gradescope, sandbox, seccomp
+from add2sort.classroom.assignments import Assignment, Scheme
 from add2sort.classroom.grader_process import Limits, Marker
 from add2sort.classroom.marks import NOT_MARKED, Mark
-from add2sort.classroom.schemes import Scheme
 from helpers import paths
 from helpers.notebook.answer_source import Written
 from helpers.notebook.sources import read_cells
@@ -230,7 +229,7 @@ def test_a_private_exercise_is_graded_and_a_huge_number_is_only_wrong(tmp_path):
 def test_the_autograder_runs_from_its_own_copy_of_the_package(tmp_path):
     root, home = tmp_path / "autograder", tmp_path / "opt"
     scheme = Scheme(points={"places": 3}, partial_credit=True)
-    (tmp_path / "a.zip").write_bytes(autograder.archive(Assignment.at(EXAMPLE).under(scheme)))
+    (tmp_path / "a.zip").write_bytes(gradescope.archive(Assignment.at(EXAMPLE).under(scheme)))
     shutil.unpack_archive(tmp_path / "a.zip", root / "source")
     shutil.copy(root / "source" / "run_autograder", root)
     # What setup.sh does, with this environment for the one that it would download.
@@ -300,7 +299,7 @@ def test_student_and_instructor_both_learn_what_was_not_marked(tmp_path, monkeyp
     ]
     assert "Not marked here: scale." in reports[0]["output"] and "0 of 1" in reports[0]["output"]
     assert "Not marked" not in reports[1]["output"] and '"visibility"' not in json.dumps(reports)
-    script = shutil.copy(autograder._SCRIPTS / "run_autograder", tmp_path)
+    script = shutil.copy(gradescope._SCRIPTS / "run_autograder", tmp_path)
     subprocess.run(["bash", script], env=os.environ | {"ADD2SORT_HOME": str(tmp_path / "absent")})
     reports += [json.loads((tmp_path / "results" / "results.json").read_text()), None]
 

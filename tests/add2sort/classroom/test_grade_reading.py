@@ -8,9 +8,9 @@ import tokenize
 from dataclasses import replace
 
 import pytest
-from add2sort.classroom import autograde, budget, filing, submissions
+from add2sort.classroom import autograde, grade, submissions
 from add2sort.classroom.assignments import Assignment
-from add2sort.classroom.outputs import without_outputs
+from add2sort.classroom.submissions import without_outputs
 from helpers.course.answers import find_answer
 from helpers.exercises import Verdict
 from helpers.notebook.magics import as_python
@@ -46,7 +46,7 @@ def answer_in(submission, source, name):
 def test_each_lesson_is_recognised_and_its_answers_are_found(read, source):
     solved, blank = cells_of(source), read(cells_of(source, solved=False))
     assignment = Assignment.at(source)
-    assert filing.recognise([blank], []) == {source.stem: 0}
+    assert grade.recognise([blank], []) == {source.stem: 0}
     checks_gone = [cell for cell in solved if not cell.startswith("lesson.check")]
     for submission in map(read, (solved, checks_gone, solved[::-1])):
         for name in assignment.exercises:
@@ -151,7 +151,7 @@ def test_a_file_that_defeats_the_reader_costs_only_its_own_row(
     read, monkeypatch, limit, reading, reason
 ):
     with monkeypatch.context() as patch:
-        patch.setattr(budget, limit, 0)
+        patch.setattr(submissions, limit, 0)
         patch.setattr(submissions, "statements_of", reading)
         assert reason in read(["x = 1"]).fault
     assert read(["x = 1"]).names == {"x"}
@@ -160,7 +160,7 @@ def test_a_file_that_defeats_the_reader_costs_only_its_own_row(
 def test_a_search_for_answers_that_gets_out_of_hand_is_not_marked(read, monkeypatch):
     calls = "def f(t):\n" + "    t = g(1)\n" * 500 + f"[{'f(1), ' * 200}]\n" * 20
     submission, assignment = read([calls, "scale = 1"]), Assignment.at(LESSON)
-    monkeypatch.setattr(budget, "MAX_CPU_SECONDS", 0)
+    monkeypatch.setattr(submissions, "MAX_CPU_SECONDS", 0)
     assert autograde.has_work(assignment, submission)
     assert "takes more than" in autograde.prepare(assignment, submission).fault
 
