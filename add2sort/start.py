@@ -2,13 +2,21 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from add2sort import doctor, lab
-from add2sort.upgrade import work_folder
-from helpers import device
+from add2sort.upgrade.work_folder import (
+    WORK_FOLDER,
+    back_up,
+    digest,
+    find_folder,
+    read_ledger,
+    write_ledger,
+)
+from helpers import device, paths
 from helpers.course import contents
+from helpers.files import replace_file
 
 
 def start(
@@ -16,16 +24,70 @@ def start(
 ) -> int:
     if launch and not device.CAN_RUN:
         return doctor.doctor()
-    folder = work_folder.find_folder(folder)
-    work_folder.copy_lessons(folder, solutions)
+    folder = find_folder(folder)
+    copy_lessons(folder, solutions)
     if not launch:
         return 0
     print(doctor.verdict(), flush=True)
-    command = jupyter_command(folder, jupyter_arguments)
+    command = _jupyter_command(folder, jupyter_arguments)
     return os.execve(command[0], command, lab.environment(device.USER_ENVIRONMENT))
 
 
-def jupyter_command(folder: Path, extra: Sequence[str]) -> list[str]:
+def copy_lessons(folder: Path, solutions: bool = False) -> None:
+    """Copy what `folder` lacks, and update the rest without losing work.
+
+    Each change is printed as it is made, so it is reported even if a later one fails.
+    """
+    if folder.resolve().is_relative_to(paths.NOTEBOOKS):
+        raise ValueError(f"{folder} holds the course's generated notebooks; choose another folder")
+    ledger = read_ledger(folder)  # for each copy, the digest of the course's file at the time
+    originals = {n: path.read_bytes() for n, path in _originals(folder, solutions)}
+    missing = [name for name in originals if _is_missing(folder / name)]
+    for name in missing:
+        replace_file(folder / name, originals[name])
+    copied = sum(name.endswith(".ipynb") for name in missing)
+    print(f"Your lessons are in {folder.resolve()} ({copied} newly copied).")
+    if (folder / WORK_FOLDER / contents.LEDGER).exists():
+        print(f"A second set lies inside it, in {WORK_FOLDER}/, and is left as it is.")
+
+    for name, content in originals.items():
+        copy = folder / name
+        if name.startswith(contents.REFERENCE) and (mine := copy.read_bytes()) != content:
+            if ledger.get(name) == digest(content):
+                continue
+            if digest(mine) != ledger.get(name):
+                print(f"Your {name} is now {back_up(folder, name, mine)}.")
+            replace_file(copy, content)
+        if copy.read_bytes() == content:
+            ledger[name] = digest(content)
+    write_ledger(folder, ledger)
+    if device.CAN_RUN:  # finding an answer takes torch and Triton
+        from add2sort.upgrade.upgrading import upgrade
+
+        notebooks = {name: originals[name] for name in originals if name.endswith(".ipynb")}
+        upgrade(folder, notebooks, ledger)
+        write_ledger(folder, ledger)
+    contents.write_page(folder)
+
+
+def _is_missing(copy: Path) -> bool:
+    """An empty file counts, unless Jupyter can restore it from the backup of an unfinished save."""
+    if not copy.exists():
+        return True
+    return not copy.stat().st_size and not copy.with_name(f".~{copy.name}").exists()
+
+
+def _originals(folder: Path, solutions: bool) -> Iterator[tuple[str, Path]]:
+    """Each of the course's files that belongs in `folder`, after its name there."""
+    for path in sorted(paths.NOTEBOOKS.glob("*.ipynb")) + sorted(paths.SOLUTIONS.glob("*.ipynb")):
+        name = path.relative_to(paths.NOTEBOOKS).as_posix()
+        if solutions or path.parent == paths.NOTEBOOKS or (folder / name).exists():
+            yield name, path
+    for path in sorted([*paths.ROOT.glob("docs/*.*"), *paths.ROOT.glob("examples/*.py")]):
+        yield f"{contents.REFERENCE}/{path.relative_to(paths.ROOT).as_posix()}", path
+
+
+def _jupyter_command(folder: Path, extra: Sequence[str]) -> list[str]:
     """JupyterLab on this machine only. Jupyter itself makes a random token and prints the link."""
     settings = [f"--ServerApp.root_dir={folder.resolve()}"]
     if not any(argument.startswith(("--ip", "--ServerApp.ip")) for argument in extra):

@@ -9,7 +9,7 @@ from urllib.parse import quote
 from add2sort.authoring import editions
 from add2sort.retirements import EARLIER_EDITIONS
 from add2sort.upgrade.migrate import Carried, statements_of_cells
-from add2sort.upgrade.work_folder import digest, keep
+from add2sort.upgrade.work_folder import back_up, digest
 from helpers import units
 from helpers.course import contents
 from helpers.files import replace_file
@@ -79,7 +79,7 @@ def _upgrade(
     if worked[:1] == [path] and not _is_outdated(mine, original, copied):
         return told
 
-    kept = "" if untouched else keep(folder, name, mine)
+    kept = "" if untouched else back_up(folder, name, mine)
     if not worked:
         replace_file(path, original)
         return []

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from add2sort import cli
-from add2sort.upgrade import work_folder
+from add2sort.start import copy_lessons
 from helpers import paths
 from helpers.course import contents
 from helpers.notebook.sources import find_lesson, lesson_sources
@@ -15,7 +15,7 @@ FIRST = "00_your_gpu.ipynb"
 
 @pytest.fixture
 def mine(tmp_path):
-    work_folder.copy_lessons(tmp_path / "my-lessons")
+    copy_lessons(tmp_path / "my-lessons")
     return tmp_path / "my-lessons"
 
 
@@ -31,7 +31,7 @@ def test_a_second_run_keeps_work_and_reports_nothing_newer(mine, capsys):
     for name in (FIRST, "reference/docs/glossary.md", contents.PAGE):
         (mine / name).write_text("my own")
     capsys.readouterr()
-    work_folder.copy_lessons(mine)
+    copy_lessons(mine)
     assert capsys.readouterr().out == f"Your lessons are in {mine} (0 newly copied).\n"
     for name in (FIRST, "reference/docs/glossary.md", contents.PAGE):
         assert (mine / name).read_text() == "my own"
@@ -43,17 +43,17 @@ def test_work_is_kept_even_if_the_ledger_is_lost(tmp_path, ledger):
     if ledger is not None:
         (tmp_path / ".add2sort.json").write_text(ledger)
     for _ in range(2):
-        work_folder.copy_lessons(tmp_path)
+        copy_lessons(tmp_path)
     assert (tmp_path / FIRST).read_text() == "my answers"
 
 
 def test_an_empty_lesson_is_copied_again_unless_jupyter_has_a_backup_of_it(mine):
     (mine / FIRST).write_text("")
     (backup := mine / f".~{FIRST}").write_text("my answers")
-    work_folder.copy_lessons(mine)
+    copy_lessons(mine)
     assert (mine / FIRST).read_text() == ""
     backup.unlink()
-    work_folder.copy_lessons(mine)
+    copy_lessons(mine)
     assert (mine / FIRST).read_bytes() == (paths.NOTEBOOKS / FIRST).read_bytes()
 
 

@@ -17,8 +17,8 @@ import nbformat
 import pytest
 from add2sort import cli
 from add2sort.authoring import editions, executing
+from add2sort.start import copy_lessons
 from add2sort.upgrade.migrate import Carried, statements_of_cells
-from add2sort.upgrade.work_folder import copy_lessons
 from helpers import paths
 from helpers.checks import hints_of
 from helpers.course import contents
