@@ -49,7 +49,7 @@ CLAIMS = (
 
 
 @dataclass(frozen=True)
-class Grid:
+class SpeedupGrid:
     """A table of speed-ups, with a row for each problem and peer, and a column for each size."""
 
     contender: str
@@ -65,18 +65,20 @@ def _keys_among(names: Iterable[str]) -> str:
 
 _PAIRS, _CUB, _TORCH = "sort with indices, ", ("bare CUB",), ("torch.sort",)
 GRIDS = {
-    "against CUB": Grid("fast_sort", _CUB, _keys_among(MAIN)),
-    "with indices": Grid(
+    "against CUB": SpeedupGrid("fast_sort", _CUB, _keys_among(MAIN)),
+    "with indices": SpeedupGrid(
         "sort", ("torch.sort", "CUB SortPairs"), _PAIRS + "(float32)", ", with int64 indices"
     ),
-    "long rows": Grid("sort", _TORCH, _PAIRS + r"(rows of [\d,]+)", ", on float32", "rows"),
-    "top k": Grid("topk", ("torch.topk", "CUB DeviceTopK"), r"(top [\d,]+), float32"),
-    "top k of rows": Grid("topk", ("torch.topk",), r"(top [\d,]+, rows of [\d,]+)", corner="rows"),
-    "wide keys": Grid("fast_sort", _CUB, r"sort, (\w+64, .+)"),
-    "repeated values": Grid("fast_sort", _CUB, _keys_among(REPEATED), ", on float32"),
-    "hard inputs": Grid("fast_sort", _TORCH, _keys_among([*HARD, "own keys"])),
-    "other types": Grid("sort", _TORCH, _PAIRS + r"((?!float32)\w+)"),
-    "short rows": Grid(
+    "long rows": SpeedupGrid("sort", _TORCH, _PAIRS + r"(rows of [\d,]+)", ", on float32", "rows"),
+    "top k": SpeedupGrid("topk", ("torch.topk", "CUB DeviceTopK"), r"(top [\d,]+), float32"),
+    "top k of rows": SpeedupGrid(
+        "topk", ("torch.topk",), r"(top [\d,]+, rows of [\d,]+)", corner="rows"
+    ),
+    "wide keys": SpeedupGrid("fast_sort", _CUB, r"sort, (\w+64, .+)"),
+    "repeated values": SpeedupGrid("fast_sort", _CUB, _keys_among(REPEATED), ", on float32"),
+    "hard inputs": SpeedupGrid("fast_sort", _TORCH, _keys_among([*HARD, "own keys"])),
+    "other types": SpeedupGrid("sort", _TORCH, _PAIRS + r"((?!float32)\w+)"),
+    "short rows": SpeedupGrid(
         "sort", _TORCH, _PAIRS + r"(\w+, along dim .+)", ", on 16.8M keys", "length of a row"
     ),
 }
@@ -142,7 +144,7 @@ def _claims(run: Run) -> Table:
     return Table(header, rows, "\n".join([note, *disturbance_notes(shown)]))
 
 
-def _grid(run: Run, grid: Grid) -> Table:
+def _grid(run: Run, grid: SpeedupGrid) -> Table:
     speedups: dict[str, dict[int, float]] = {}
     against = []
     for peer in grid.peers:

@@ -22,7 +22,7 @@ MAX_DEPTH = 4  # archives, one inside the other
 _MAX_LISTED = 200_000  # in a nested zip's index, with the folders and the files that are skipped
 _MAX_NAME = 1000  # characters
 _ARCHIVE = re.compile(r"\.(zip|tar|tgz|tar\.gz)$", re.IGNORECASE)
-_LITTER = re.compile(
+_IGNORED = re.compile(
     r"(^|/)((\.[^/]*|__MACOSX|__pycache__|site-packages)/"
     r"|(\._[^/]*|\.DS_Store|Thumbs\.db|desktop\.ini)$)"
 )
@@ -35,7 +35,7 @@ class Unreadable(ValueError):
 
 
 @dataclass(frozen=True)
-class Entry:
+class FileEntry:
     name: str
     modified: float
     size: int
@@ -44,7 +44,7 @@ class Entry:
     def read(self) -> bytes:
         if self.size > MAX_FILE_BYTES:
             raise Unreadable(f"the file is too large, at {units.size(self.size)}")
-        with _explaining("file"), self.open() as file:
+        with _errors_as_unreadable("file"), self.open() as file:
             return file.read(self.size)
 
     def open(self) -> IO[bytes]:
@@ -54,13 +54,13 @@ class Entry:
 
 
 @dataclass
-class Allowance:
+class Quota:
     """What an archive may hold, with the archives inside it."""
 
     files: int
     size: int
     code: float = math.inf  # characters. Once it is parsed, code takes far more memory than text
-    outer: "Allowance | None" = None
+    outer: "Quota | None" = None
     files_seen: int = 0
     size_seen: int = 0
     code_seen: int = 0
@@ -79,46 +79,46 @@ class Allowance:
         self.code_seen += code
 
 
-ON_DISK, NESTED = Allowance(50_000, 10_000_000_000), Allowance(2000, 500_000_000, 5_000_000)
+ON_DISK, NESTED = Quota(50_000, 10_000_000_000), Quota(2000, 500_000_000, 5_000_000)
 
 
 def is_archive(name: str) -> bool:
     return bool(_ARCHIVE.search(name))
 
 
-def entry_at(path: Path, name: str) -> Entry:
+def entry_at(path: Path, name: str) -> FileEntry:
     status = path.lstat()
     opener = (lambda: path.open("rb")) if path.is_file() and not path.is_symlink() else None
-    return Entry(name, status.st_mtime, status.st_size, opener)
+    return FileEntry(name, status.st_mtime, status.st_size, opener)
 
 
-def entries_under(folder: Path, leave_out: list[Path]) -> Iterator[Entry]:
+def entries_under(folder: Path, leave_out: list[Path]) -> Iterator[FileEntry]:
     for path in sorted(folder.rglob("*")):
         name = path.relative_to(folder).as_posix()
         is_file = path.is_symlink() or not path.is_dir()
-        if is_file and not _LITTER.search(name) and not any(map(path.is_relative_to, leave_out)):
+        if is_file and not _IGNORED.search(name) and not any(map(path.is_relative_to, leave_out)):
             yield entry_at(path, name)
 
 
 @contextlib.contextmanager
 def opened(
-    archive: Entry, outer: Allowance | None, depth: int
-) -> Iterator[tuple[list[Entry], Allowance]]:
+    archive: FileEntry, outer: Quota | None, depth: int
+) -> Iterator[tuple[list[FileEntry], Quota]]:
     """The files in an archive that lies inside `depth` others, and what is left for those in it."""
     if depth >= MAX_DEPTH:
         raise Unreadable(f"archives are nested more than {MAX_DEPTH} deep")
-    allowance = replace(NESTED, outer=outer) if depth else replace(ON_DISK)
+    quota = replace(NESTED, outer=outer) if depth else replace(ON_DISK)
     with contextlib.ExitStack() as stack:
-        with _explaining("archive"):
+        with _errors_as_unreadable("archive"):
             file = stack.enter_context(_in_memory(archive) if depth else archive.open())
             is_zip = archive.name.lower().endswith(".zip")
-            entries = list(_in_zip(file) if is_zip else _in_tar(file, allowance.files))
-        kept = [entry for entry in map(_tidied, entries) if not _LITTER.search(entry.name)]
-        allowance.spend(len(kept), sum(entry.size for entry in kept))
-        yield sorted(kept, key=lambda entry: entry.name), allowance
+            entries = list(_in_zip(file) if is_zip else _in_tar(file, quota.files))
+        kept = [entry for entry in map(_with_safe_name, entries) if not _IGNORED.search(entry.name)]
+        quota.spend(len(kept), sum(entry.size for entry in kept))
+        yield sorted(kept, key=lambda entry: entry.name), quota
 
 
-def _in_memory(archive: Entry) -> IO[bytes]:
+def _in_memory(archive: FileEntry) -> IO[bytes]:
     content = archive.read()
     # Each entry of a zip's index begins with these bytes, and zipfile loads all of it at once.
     if content.count(b"PK\x01\x02") > _MAX_LISTED:
@@ -126,13 +126,13 @@ def _in_memory(archive: Entry) -> IO[bytes]:
     return io.BytesIO(content)
 
 
-def _tidied(entry: Entry) -> Entry:
+def _with_safe_name(entry: FileEntry) -> FileEntry:
     name = entry.name[-_MAX_NAME:]
     parts = [part for part in re.split(r"[/\\]", name) if part not in ("", ".", "..")]
     return replace(entry, name="/".join(parts) or "no name")
 
 
-def _in_zip(file: IO[bytes]) -> Iterator[Entry]:
+def _in_zip(file: IO[bytes]) -> Iterator[FileEntry]:
     archive = zipfile.ZipFile(file)
 
     def opener(member: zipfile.ZipInfo) -> IO[bytes]:
@@ -150,26 +150,26 @@ def _in_zip(file: IO[bytes]) -> Iterator[Entry]:
                 name = name.encode("cp437").decode()
         if not name.endswith(("/", "\\")):
             modified = time.mktime((*member.date_time, 0, 0, -1))
-            yield Entry(name, modified, member.file_size, partial(opener, member))
+            yield FileEntry(name, modified, member.file_size, partial(opener, member))
 
 
-def _in_tar(file: IO[bytes], most_files: int) -> Iterator[Entry]:
+def _in_tar(file: IO[bytes], most_files: int) -> Iterator[FileEntry]:
     """A tar file has no index, so it is read whole, within the size of a nested archive."""
     packed = file.read(2) == b"\x1f\x8b"
     file.seek(0)
     content = (gzip.GzipFile(fileobj=file) if packed else file).read(NESTED.size + 1)
     replace(NESTED).spend(0, len(content))
     archive = tarfile.TarFile(fileobj=io.BytesIO(content))
-    count = Allowance(most_files, 0)
+    count = Quota(most_files, 0)
     for member in archive:
         count.spend(1, 0)
         if not member.isdir():
             opener = partial(archive.extractfile, member) if member.isfile() else None
-            yield Entry(member.name, member.mtime, member.size, opener)
+            yield FileEntry(member.name, member.mtime, member.size, opener)
 
 
 @contextlib.contextmanager
-def _explaining(what: str) -> Iterator[None]:
+def _errors_as_unreadable(what: str) -> Iterator[None]:
     try:
         yield
     except Unreadable:

@@ -8,7 +8,7 @@ from typing import Any
 
 from add2sort.authoring import editions
 from add2sort.classroom import gradescope
-from add2sort.classroom.assignments import Assignment, Scheme
+from add2sort.classroom.assignments import Assignment, MarkingScheme
 from add2sort.classroom.marks import as_points
 from helpers.course.answers import definition_of, find_answer
 from helpers.exercises import Verdict, mark, public_check
@@ -25,16 +25,19 @@ def assign(
     points: Sequence[str] | None,
     partial_credit: bool | None,
 ) -> int:
-    whole, scheme = Assignment.named(lesson), Scheme().with_options(only, points, partial_credit)
+    whole, scheme = (
+        Assignment.named(lesson),
+        MarkingScheme().with_options(only, points, partial_credit),
+    )
     scheme.refuse_unknown(whole.exercises)
     if whole.private:
-        _try_out(whole)
+        _validate(whole)
     assignment = whole.under(scheme)
     blank, stem = assignment.handout(), assignment.source.stem
-    if scheme != Scheme():
+    if scheme != MarkingScheme():
         blank.cells.insert(1, new_markdown_cell(_what_counts(assignment), id="what-counts"))
     print(f"For the students: {_save(out / f'{stem}.ipynb', editions.to_text(blank).encode())}")
-    archive = _save(out / f"{stem}_autograder.zip", gradescope.archive(assignment))
+    archive = _save(out / f"{stem}_autograder.zip", gradescope.autograder_zip(assignment))
     print(f"For Gradescope:   {archive} (it holds the solutions)")
     tasks = assignment.exercises.values()
     worth = sum(scheme.worth(task.name) for task in tasks if not task.needs_gpu)
@@ -60,7 +63,7 @@ def _what_counts(assignment: Assignment) -> str:
     return "\n".join(lines)
 
 
-def _try_out(assignment: Assignment) -> None:
+def _validate(assignment: Assignment) -> None:
     """Refuse an exercise whose own reference fails, or which takes no work."""
     source = assignment.source
     cells = sources.read_cells(source)

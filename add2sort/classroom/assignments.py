@@ -18,14 +18,14 @@ from nbformat import NotebookNode
 
 
 @dataclass(frozen=True)
-class Scheme:
+class MarkingScheme:
     only: tuple[str, ...] = ()  # all, if there is none
     points: dict[str, float] = field(default_factory=dict)  # 1 for the others
     partial_credit: bool = False
 
     def with_options(
         self, only: Sequence[str] | None, points: Sequence[str] | None, partial_credit: bool | None
-    ) -> "Scheme":
+    ) -> "MarkingScheme":
         """This scheme, changed by those options of the command that were given."""
         scheme = self
         if only is not None:
@@ -72,7 +72,7 @@ class Assignment:
     exercises: Mapping[str, Exercise]  # those that are set
     private: bool
     hints: Mapping[str, tuple[str, ...]]  # of every exercise
-    scheme: Scheme = field(default_factory=Scheme)
+    scheme: MarkingScheme = field(default_factory=MarkingScheme)
 
     @classmethod
     def named(cls, name: str) -> "Assignment":
@@ -102,7 +102,7 @@ class Assignment:
             sources.answer_cell(source, name)  # which says so if there is none
         return cls(source, exercises, private, {n: task.hints for n, task in exercises.items()})
 
-    def under(self, scheme: Scheme) -> "Assignment":
+    def under(self, scheme: MarkingScheme) -> "Assignment":
         kept = {
             n: task for n, task in self.exercises.items() if not scheme.only or n in scheme.only
         }
@@ -150,7 +150,7 @@ def answer_names(source: Path) -> frozenset[str]:
     return names_assigned(s for s in statements_in(starters) if not s.imports)
 
 
-def likeness(source: Path, names: frozenset[str]) -> float:
+def similarity(source: Path, names: frozenset[str]) -> float:
     """From 0 to 1: how much a notebook that defines `names` looks like this assignment.
 
     One of an earlier edition is held against the exercises that it had.
@@ -162,5 +162,5 @@ def likeness(source: Path, names: frozenset[str]) -> float:
 
 def lesson_of(names: frozenset[str]) -> Path | None:
     """The lesson that a notebook which defines `names` is most like, if it is like any."""
-    best = max(sources.lesson_sources().values(), key=lambda s: likeness(s, names), default=None)
-    return best if best and likeness(best, names) > 0 else None
+    best = max(sources.lesson_sources().values(), key=lambda s: similarity(s, names), default=None)
+    return best if best and similarity(best, names) > 0 else None

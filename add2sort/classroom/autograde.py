@@ -10,8 +10,8 @@ from dataclasses import replace
 
 from add2sort.classroom import assignments, submissions
 from add2sort.classroom.assignments import Assignment
-from add2sort.classroom.grader_process import Interrupted, Limits, Marker
-from add2sort.classroom.marks import UNREACHED, Mark, Result, not_marked
+from add2sort.classroom.grader_process import Cancelled, GraderProcess, ResourceLimits
+from add2sort.classroom.marks import PENDING, GradingResult, Mark, not_marked
 from add2sort.classroom.submissions import Submission
 from add2sort.retirements import edition_of
 from gpusim.worker.client import Confinement
@@ -24,31 +24,31 @@ from tqdm import tqdm
 _NEEDS_GPU = not_marked("marking it needs a GPU")
 
 
-def fault_of(assignment: Assignment, submission: Submission) -> str:
+def why_ungradable(assignment: Assignment, submission: Submission) -> str:
     """Why this cannot be marked as an answer to the assignment, or nothing."""
     if submission.fault:
         return submission.fault
-    likeness = assignments.likeness(assignment.source, submission.names)
+    similarity = assignments.similarity(assignment.source, submission.names)
     other = assignments.lesson_of(submission.names)
-    if other and assignments.likeness(other, submission.names) > 0.5 > likeness:
+    if other and assignments.similarity(other, submission.names) > 0.5 > similarity:
         return f"it is a notebook of {other.stem}, not of {assignment.source.stem}"
-    if not likeness and not any(_broken(submission, name) for name in assignment.exercises):
+    if not similarity and not any(_broken(submission, name) for name in assignment.exercises):
         return f"it defines none of the answers to {assignment.source.stem}"
     return ""
 
 
-def prepare(assignment: Assignment, submission: Submission) -> Result:
+def prepare(assignment: Assignment, submission: Submission) -> GradingResult:
     """The marks that take no running, and the answers that do."""
     try:
-        with submissions.limited():
+        with submissions.reading_limits():
             return _prepare(assignment, submission)
-    except submissions.OverBudget as error:
+    except submissions.ReadingLimitExceeded as error:
         return _prepare(assignment, replace(submission, fault=str(error)))
 
 
-def _prepare(assignment: Assignment, submission: Submission) -> Result:
-    fault = fault_of(assignment, submission)
-    result = Result(submission.file, {}, fault)
+def _prepare(assignment: Assignment, submission: Submission) -> GradingResult:
+    fault = why_ungradable(assignment, submission)
+    result = GradingResult(submission.file, {}, fault)
     edition = None if fault else edition_of(assignment.source, submission.names)
     for name, task in assignment.exercises.items():
         lacks_gpu = task.needs_gpu and not device.HAS_GPU
@@ -59,13 +59,13 @@ def _prepare(assignment: Assignment, submission: Submission) -> Result:
         elif lacks_gpu and not task.without_gpu:
             result.marks[name] = _NEEDS_GPU
         elif isinstance(answer := _answer_or_mark(assignment, submission, name), Written):
-            result.marks[name], result.answers[name] = UNREACHED, answer
+            result.marks[name], result.answers[name] = PENDING, answer
             if lacks_gpu:
                 result.only_compiled.add(name)
         else:
             result.marks[name] = answer
         if not fault:
-            result.doubts[name] = list(_doubts(assignment, submission, name, result))
+            result.review_flags[name] = list(_review_flags(assignment, submission, name, result))
     for name in edition.retired if edition else ():
         if code := _code_of(submission, name):
             result.retired[name] = code
@@ -74,13 +74,13 @@ def _prepare(assignment: Assignment, submission: Submission) -> Result:
 
 def has_work(assignment: Assignment, submission: Submission) -> bool:
     answers = (_answer_or_mark(assignment, submission, name) for name in assignment.exercises)
-    with contextlib.suppress(submissions.OverBudget), submissions.limited():
+    with contextlib.suppress(submissions.ReadingLimitExceeded), submissions.reading_limits():
         return any(isinstance(one, Written) or one.status != "not attempted" for one in answers)
     return True
 
 
-def _doubts(
-    assignment: Assignment, submission: Submission, name: str, result: Result
+def _review_flags(
+    assignment: Assignment, submission: Submission, name: str, result: GradingResult
 ) -> Iterator[str]:
     """Why a zero for this exercise may not be what the student has earned."""
     if answer := result.answers.get(name):
@@ -137,18 +137,18 @@ def _after_compiling(mark: Mark) -> Mark:
 
 def mark_all(
     assignment: Assignment,
-    results: Sequence[Result],
+    results: Sequence[GradingResult],
     confinement: Confinement,
-    limits: Limits,
+    limits: ResourceLimits,
     jobs: int,
-    save: Callable[[Result], None],
+    save: Callable[[GradingResult], None],
 ) -> None:
     """Fill in the marks, and `save` a result whenever it changes."""
     cancelled, saving = threading.Event(), threading.Lock()
     on_gpu = {name for name, task in assignment.exercises.items() if task.worker_kind == "gpu"}
 
     def one_round(title: str, jobs: int, gpu: bool) -> None:
-        waiting: queue.SimpleQueue[tuple[Result, list[str]] | None] = queue.SimpleQueue()
+        waiting: queue.SimpleQueue[tuple[GradingResult, list[str]] | None] = queue.SimpleQueue()
         for result in results:
             if names := [name for name in result.answers if (name in on_gpu) == gpu]:
                 waiting.put((result, names))
@@ -158,22 +158,22 @@ def mark_all(
             waiting.put(None)
 
         def work() -> None:
-            marker = Marker(assignment.source, confinement, limits, cancelled, gpu)
+            grader = GraderProcess(assignment.source, confinement, limits, cancelled, gpu)
             try:
                 for result, names in iter(waiting.get, None):
                     for name in names:
-                        mark = marker.mark(name, result.answers[name])
+                        mark = grader.mark(name, result.answers[name])
                         if name in result.only_compiled:
                             mark = _after_compiling(mark)
                         with saving:
                             result.marks[name] = mark
                             save(result)
-                    marker.forget()
+                    grader.stop_workers()
                     progress.update()
-            except Interrupted:
+            except Cancelled:
                 pass
             finally:
-                marker.stop()
+                grader.stop()
 
         with tqdm(desc=title, total=total, unit="notebook") as progress:  # noqa: SIM117
             with ThreadPoolExecutor(jobs) as threads:

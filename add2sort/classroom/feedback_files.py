@@ -8,15 +8,15 @@ from pathlib import Path, PurePosixPath
 
 from add2sort.classroom import marks
 from add2sort.classroom.assignments import Assignment
-from add2sort.classroom.gradebook_row import TOTAL, Row
+from add2sort.classroom.gradebook_row import TOTAL, GradebookRow
 from add2sort.classroom.marks import NOT_MARKED, as_number, as_points
 from add2sort.classroom.spreadsheets import decoded
 from helpers.files import replace_file
 
-_OWN_WORDS = "From your instructor"
+_INSTRUCTOR_HEADING = "From your instructor"
 
 
-def text_of(assignment: Assignment, row: Row) -> str:
+def text_of(assignment: Assignment, row: GradebookRow) -> str:
     scheme, total = assignment.scheme, row.cell(TOTAL) or NOT_MARKED
     if as_number(total) is not None:
         marked = [name for name in assignment.counted if as_number(row.cell(name)) is not None]
@@ -54,25 +54,28 @@ def read(path: Path) -> str:
 def write(path: Path, text: str, written: Collection[str]) -> None:
     """Write `text`, and after it what the instructor has typed into the present file."""
     present = read(path)
-    if own := typed_into(present, written):
-        text += "\n\n" + _section(_OWN_WORDS, own) + "\n"
+    if own := added_lines(present, written):
+        text += "\n\n" + _section(_INSTRUCTOR_HEADING, own) + "\n"
     if text != present:
         replace_file(path, text.encode())
 
 
-def typed_into(present: str, written: Collection[str]) -> str:
+def added_lines(present: str, written: Collection[str]) -> str:
     """The lines that `present` adds to the most similar of the texts that were `written`."""
     lines = _lines(present)
     diffs = (SequenceMatcher(None, _lines(text), lines, autojunk=False) for text in written)
     changes = max(diffs, key=SequenceMatcher.ratio).get_opcodes()
     added = (lines[start:end] for kind, _, _, start, end in changes if kind != "equal")
     own = "".join(f"{line}\n" for block in added for line in block)
-    return own.replace(_section(_OWN_WORDS, ""), "").strip("\n")
+    return own.replace(_section(_INSTRUCTOR_HEADING, ""), "").strip("\n")
 
 
 def as_written(present: str, said: Collection[str]) -> str:
     """`present` without what was typed, for an older record, which has only the lines `said`."""
-    ours, above = {line.rstrip() for line in said}, present.partition(_section(_OWN_WORDS, ""))[0]
+    ours, above = (
+        {line.rstrip() for line in said},
+        present.partition(_section(_INSTRUCTOR_HEADING, ""))[0],
+    )
     return "\n".join(line for line in _lines(above) if line in ours)
 
 
@@ -80,7 +83,7 @@ def _lines(text: str) -> list[str]:
     return [line.rstrip() for line in text.splitlines()]
 
 
-def free_name(folder: Path, file: str, taken: Collection[str]) -> str:
+def unused_path(folder: Path, file: str, taken: Collection[str]) -> str:
     """A path for the feedback on `file` that is laid out like it. Names that clash get numbers."""
     path = PurePosixPath(file)
     parts = [_short(part) for part in (*path.parent.parts[:8], path.stem) if part.strip("./")]

@@ -9,30 +9,35 @@ from dataclasses import dataclass, field
 import nbformat
 from add2sort.classroom import spreadsheets
 from add2sort.classroom.gradebook import Gradebook
-from add2sort.classroom.gradebook_row import PASSED_OVER, TOTAL, Row
-from add2sort.classroom.lms import CANVAS, Roster, Student, label_of
+from add2sort.classroom.gradebook_row import (
+    CHANGED_UNDER_OVERRIDE,
+    PASSED_OVER,
+    TOTAL,
+    GradebookRow,
+)
+from add2sort.classroom.lms import CANVAS, Roster, Student, lms_label
 from add2sort.classroom.marks import as_number, as_points
-from add2sort.classroom.student_matching import Matcher, Unmatched
+from add2sort.classroom.student_matching import StudentMatcher, Unmatched
 
 SAME_TIME = 60  # seconds. The files of one download, or of one copy, are not told apart by time
 _LATE_OR_DRAFT = re.compile(r"\blate\b|^Draft|^Reopened")  # in the status that Moodle gives
 
 
 @dataclass
-class Standing:
+class FinalGrade:
     student: Student
-    handed_in: list[Row] = field(default_factory=list)
+    handed_in: list[GradebookRow] = field(default_factory=list)
     # The rows whose feedback can be uploaded, each after the name of the file that takes it.
-    deliveries: list[tuple[str, Gradebook, Row]] = field(default_factory=list)
+    feedback_uploads: list[tuple[str, Gradebook, GradebookRow]] = field(default_factory=list)
     grade: float | None = None  # on the LMS's scale
-    held: str = ""  # why there is no grade, although something was handed in
+    withheld: str = ""  # why there is no grade, although something was handed in
     remarks: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
-class Standings:
+class FinalGrades:
     roster: Roster
-    students: list[Standing]
+    students: list[FinalGrade]
     unmatched: list[tuple[str, str]]  # each file, and why
     possible: float  # points in the gradebooks
     by_group: bool  # the LMS gives each file of feedback to a whole group
@@ -42,31 +47,33 @@ class Standings:
         return self.roster.maximum or self.possible
 
     @property
-    def graded(self) -> list[Standing]:
+    def graded(self) -> list[FinalGrade]:
         return [one for one in self.students if one.grade is not None]
 
-    def lists(self) -> dict[str, list[str]]:
+    def to_review(self) -> dict[str, list[str]]:
         """Whom the instructor has to look at, under a heading for each reason."""
-        lists = {
+        to_review = {
             "Handed in nothing": [str(one.student) for one in self.students if not one.handed_in],
             "Files that match no student": [f"{file}: {why}" for file, why in self.unmatched],
-            "No grade yet": [f"{one.student}: {one.held}" for one in self.students if one.held],
+            "No grade yet": [
+                f"{one.student}: {one.withheld}" for one in self.students if one.withheld
+            ],
             "Graded, and worth a look": [
                 f"{one.student}: {'; '.join(one.remarks)}" for one in self.graded if one.remarks
             ],
         }
-        return {heading: lines for heading, lines in lists.items() if lines}
+        return {heading: lines for heading, lines in to_review.items() if lines}
 
 
-class _Held(Exception):
+class _Withheld(Exception):
     """Says why a student gets no grade yet."""
 
 
-def standings(roster: Roster, books: Sequence[Gradebook]) -> Standings:
+def final_grades(roster: Roster, books: Sequence[Gradebook]) -> FinalGrades:
     """Also writes each row's student into it, and whether another file has replaced it."""
-    matcher = Matcher(roster, (row.file for book in books for row in book.rows))
-    students = {student: Standing(student) for student in roster.students}
-    rows_of: dict[tuple[Student, Gradebook], list[Row]] = {}
+    matcher = StudentMatcher(roster, (row.file for book in books for row in book.rows))
+    students = {student: FinalGrade(student) for student in roster.students}
+    rows_of: dict[tuple[Student, Gradebook], list[GradebookRow]] = {}
     unmatched = []
     answers = {row.file for book in books for row in book.rows if row.marks and not row.fault}
     for book in books:
@@ -85,19 +92,21 @@ def standings(roster: Roster, books: Sequence[Gradebook]) -> Standings:
                 row.remark = f"no student: {why}"
                 unmatched.append((row.file, str(why)))
     possible = sum(book.assignment.possible for book in books)
-    found = Standings(roster, list(students.values()), unmatched, possible, matcher.by_group)
-    for one in found.students:
+    grades = FinalGrades(roster, list(students.values()), unmatched, possible, matcher.by_group)
+    for one in grades.students:
         try:
             if one.handed_in:
                 rows = {book: rows_of.get((one.student, book), []) for book in books}
-                _settle(one, rows, found)
-                _address(one, rows, matcher)
-        except _Held as why:
-            one.held = str(why)
-    return found
+                _compute_grade(one, rows, grades)
+                _address_feedback(one, rows, matcher)
+        except _Withheld as why:
+            one.withheld = str(why)
+    return grades
 
 
-def _settle(one: Standing, rows: dict[Gradebook, list[Row]], found: Standings) -> None:
+def _compute_grade(
+    one: FinalGrade, rows: dict[Gradebook, list[GradebookRow]], grades: FinalGrades
+) -> None:
     unreadable = [row for row in one.handed_in if row.fault and not row.cell(TOTAL)]
     counted, lacking = [], []
     for book, own in rows.items():
@@ -107,43 +116,48 @@ def _settle(one: Standing, rows: dict[Gradebook, list[Row]], found: Standings) -
         else:
             lacking.append(book.assignment.source.stem)
     if lacking and unreadable:
-        raise _Held(f"{unreadable[0].file}: {unreadable[0].fault}")
+        raise _Withheld(f"{unreadable[0].file}: {unreadable[0].fault}")
     if one.student.excused:
-        raise _Held(f"excused in {found.roster.lms}")
+        raise _Withheld(f"excused in {grades.roster.lms}")
     one.remarks += [f"0 for {lesson}, which was not handed in" for lesson in lacking]
-    status, downloaded = one.student.status, any(label_of(row.file) for _, row in counted)
+    status, downloaded = (
+        one.student.status,
+        any(lms_label(row.file) for _, row in counted),
+    )
     if _LATE_OR_DRAFT.search(status) or (downloaded and status.startswith("No submission")):
         one.remarks.append(f"the worksheet says {status!r}")
     total = sum(_total(book, row) for book, row in counted)
-    one.grade = round(total * found.maximum / found.possible, 2) if found.possible else total
+    one.grade = round(total * grades.maximum / grades.possible, 2) if grades.possible else total
 
 
-def _address(one: Standing, rows: dict[Gradebook, list[Row]], matcher: Matcher) -> None:
+def _address_feedback(
+    one: FinalGrade, rows: dict[Gradebook, list[GradebookRow]], matcher: StudentMatcher
+) -> None:
     for book, own in rows.items():
         for row in own:
             if name := matcher.feedback_name(one.student, row, one.handed_in):
-                one.deliveries.append((name, book, row))
+                one.feedback_uploads.append((name, book, row))
             elif row.comment or (row.marks and row.counts):
                 one.remarks.append(
                     f"the feedback on {row.file!r} cannot be uploaded, so send it yourself"
                 )
 
 
-def _is_later(row: Row, other: Row) -> bool:
-    first, second = label_of(row.file), label_of(other.file)
+def _is_later(row: GradebookRow, other: GradebookRow) -> bool:
+    first, second = lms_label(row.file), lms_label(other.file)
     if first and second and first.upload and second.upload:
         # A download from Canvas holds one attempt, so its files were handed in together.
         return first.upload > second.upload and abs(row.modified - other.modified) > SAME_TIME
     return row.modified > other.modified + SAME_TIME and other.modified > 0
 
 
-def _latest(rows: list[Row]) -> Row:
+def _latest(rows: list[GradebookRow]) -> GradebookRow:
     """The last file with any work in it. Raises _Held if that could be one of two that differ."""
     worked = [row for row in rows if row.attempted or as_number(row.cell(TOTAL))] or rows
     last = [row for row in worked if not any(_is_later(other, row) for other in worked)] or worked
     if len({as_number(row.cell(TOTAL)) for row in last}) > 1:
         files = " or ".join(row.file for row in last)
-        raise _Held(f"the latest could be {files}. Type `nobody` as the student of the others")
+        raise _Withheld(f"the latest could be {files}. Type `nobody` as the student of the others")
     chosen = max(last, key=lambda row: bool(row.typed))
     for row in rows:
         if row is not chosen:
@@ -151,10 +165,10 @@ def _latest(rows: list[Row]) -> Row:
     return chosen
 
 
-def _remarks(book: Gradebook, latest: Row, rows: list[Row]) -> list[str]:
-    remarks = ["late"] if (label := label_of(latest.file)) and label.late else []
+def _remarks(book: Gradebook, latest: GradebookRow, rows: list[GradebookRow]) -> list[str]:
+    remarks = ["late"] if (label := lms_label(latest.file)) and label.late else []
     if latest.changed_under_override(book.assignment):
-        remarks.append("the file has changed since you set points by hand")
+        remarks.append(CHANGED_UNDER_OVERRIDE)
     if latest.passed_over:
         remarks.append(PASSED_OVER)
     for row in rows:
@@ -170,35 +184,37 @@ def _remarks(book: Gradebook, latest: Row, rows: list[Row]) -> list[str]:
     return remarks
 
 
-def _total(book: Gradebook, row: Row) -> float:
+def _total(book: Gradebook, row: GradebookRow) -> float:
     if row.outdated:
-        raise _Held(f"{row.file} has changed, and has not been marked again")
+        raise _Withheld(f"{row.file} has changed, and has not been marked again")
     open_cells = [name for name in book.assignment.exercises if as_number(row.cell(name)) is None]
     if open_cells and TOTAL not in row.typed:
-        raise _Held(f"{row.file} has no points for {', '.join(open_cells)}")
+        raise _Withheld(f"{row.file} has no points for {', '.join(open_cells)}")
     if (total := as_number(row.cell(TOTAL))) is None:
-        raise _Held(f"the total of {row.file} is {row.cell(TOTAL)!r}, which is not a number")
+        raise _Withheld(f"the total of {row.file} is {row.cell(TOTAL)!r}, which is not a number")
     if not 0 <= total <= round(book.assignment.possible, 2):
         most = as_points(book.assignment.possible)
-        raise _Held(f"the total of {row.file} is {row.cell(TOTAL)}, and must be from 0 to {most}")
+        raise _Withheld(
+            f"the total of {row.file} is {row.cell(TOTAL)}, and must be from 0 to {most}"
+        )
     return total
 
 
-def grades(found: Standings) -> bytes:
+def import_csv(grades: FinalGrades) -> bytes:
     """Only students with a grade are listed: Canvas would take an empty cell as a change."""
-    roster, name = found.roster, lambda one: spreadsheets.as_text(one.student.name)
+    roster, name = grades.roster, lambda one: spreadsheets.escaped(one.student.name)
     lines: list[list[str | float]]
     if roster.lms == CANVAS:
         lines = [["Student", "ID", "SIS User ID", "SIS Login ID", "Section", roster.column]]
-        lines.append(["    Points Possible", "", "", "", "", found.maximum])
-        cells = [[name(one), one.student.id, *one.student.kept] for one in found.graded]
+        lines.append(["    Points Possible", "", "", "", "", grades.maximum])
+        cells = [[name(one), one.student.id, *one.student.kept] for one in grades.graded]
     elif roster.by_name:
-        lines = [["Email address", "Full name", f"Grade out of {as_points(found.maximum)}"]]
-        cells = [[one.student.id, name(one)] for one in found.graded]
+        lines = [["Email address", "Full name", f"Grade out of {as_points(grades.maximum)}"]]
+        cells = [[one.student.id, name(one)] for one in grades.graded]
     else:
         lines = [["Identifier", "Last modified (grade)", "Full name", "Grade"]]
-        cells = [[*one.student.kept, name(one)] for one in found.graded]
-    for start, one in zip(cells, found.graded, strict=True):
+        cells = [[*one.student.kept, name(one)] for one in grades.graded]
+    for start, one in zip(cells, grades.graded, strict=True):
         lines.append([*map(_no_formula, start), one.grade or 0])
     return spreadsheets.write(lines).encode()
 
@@ -207,17 +223,17 @@ def _no_formula(cell: str) -> str:
     return f"'{cell}" if re.match(r"[-+=@].", cell) else cell
 
 
-def feedback(found: Standings) -> bytes:
+def feedback_zip(grades: FinalGrades) -> bytes:
     """The LMS tells whose a file is by its name."""
     parts: dict[str, list[str]] = {}
-    for one in found.graded:
-        grade = f"Grade: {as_points(one.grade or 0)} of {as_points(found.maximum)}\n"
-        for name, book, row in one.deliveries:
+    for one in grades.graded:
+        grade = f"Grade: {as_points(one.grade or 0)} of {as_points(grades.maximum)}\n"
+        for name, book, row in one.feedback_uploads:
             # Every member reads a group's file, and their grades may differ.
-            texts = parts.setdefault(name, [] if found.by_group else [grade])
+            texts = parts.setdefault(name, [] if grades.by_group else [grade])
             if row.counts:
                 texts.append(book.feedback_on(row))
-            elif words := book.words_on(row):
+            elif words := book.instructor_comments(row):
                 texts.append(f"Comment on {row.file}:\n{words}\n")
     return _zipped({name: _in_format_of(name, "\n\n".join(texts)) for name, texts in parts.items()})
 

@@ -15,19 +15,18 @@ from add2sort.classroom import (
     archives,
     assignments,
     autograde,
-    final_grades,
     gradebook,
     lms,
     submissions,
     summary,
 )
-from add2sort.classroom.assignments import Assignment, Scheme
-from add2sort.classroom.final_grades import Standings, standings
+from add2sort.classroom.assignments import Assignment, MarkingScheme
+from add2sort.classroom.final_grades import FinalGrades, feedback_zip, final_grades, import_csv
 from add2sort.classroom.gradebook import FEEDBACK, GRADEBOOK, RECORD, Gradebook
-from add2sort.classroom.gradebook_row import NOTE, Row
-from add2sort.classroom.grader_process import Limits
-from add2sort.classroom.lms import MOODLE, Roster, label_of
-from add2sort.classroom.marks import Result, as_points, one_line
+from add2sort.classroom.gradebook_row import NOTE, GradebookRow
+from add2sort.classroom.grader_process import ResourceLimits
+from add2sort.classroom.lms import MOODLE, Roster, lms_label
+from add2sort.classroom.marks import GradingResult, as_points, one_line
 from add2sort.classroom.sandbox import Sandbox
 from add2sort.classroom.submissions import Submission
 from add2sort.retirements import retired_from
@@ -38,19 +37,17 @@ from helpers.files import replace_file
 from helpers.notebook.sources import lesson_sources
 from pydantic import BaseModel
 
-SETTINGS = "settings.json"
-
 EARLIER, SUMMARY, IMPORT, UPLOAD = "earlier", "summary.html", "import.csv", "feedback.zip"
-_LOCK = ".lock"
+SETTINGS, _LOCK = "settings.json", ".lock"
 _WRITTEN = (GRADEBOOK, RECORD, FEEDBACK, SETTINGS, SUMMARY, IMPORT, UPLOAD)
 
 
-class Settings(BaseModel):
+class GradeSettings(BaseModel):
     format: Literal[1] = 1
     lessons: list[str] = []  # The first has its gradebook in the folder, and the others below it.
     counted: list[str] = []  # those that make up the grade
     named: bool = False  # they were given with --lesson, so no others are looked for
-    scheme: Scheme = Scheme()
+    scheme: MarkingScheme = MarkingScheme()
     roster: Roster | None = None
     roster_file: str = ""  # which is no hand-in, even if it lies among them
     root: str = ""  # the folder that the class was first marked from
@@ -58,7 +55,7 @@ class Settings(BaseModel):
     def choose_lessons(self, out: Path, named: Sequence[str], found: Sequence[Submission]) -> None:
         """Take the lessons that are `named`, or else add those that the files have work on."""
         chosen = [Assignment.named(name) for name in named]
-        if not self.lessons and (sheet := gradebook.sheet_in(out)):
+        if not self.lessons and (sheet := gradebook.read_csv(out)):
             self.lessons = [_lesson_with(sheet.columns, chosen, out)]
         if chosen:
             first = Path(self.lessons[0]).stem if self.lessons else chosen[0].source.stem
@@ -68,7 +65,7 @@ class Settings(BaseModel):
             self.lessons = list({one.source.stem: one.name for one in chosen}.values())
             self.counted, self.named = self.lessons, True
             return
-        attempts = recognise(found, [Assignment.named(name) for name in self.lessons])
+        attempts = count_attempts(found, [Assignment.named(name) for name in self.lessons])
         worked = [name for name, count in attempts.items() if count]
         if self.lessons and worked and attempts.keys().isdisjoint(self.lessons):
             raise _other_lesson(out, Path(self.lessons[0]).stem, worked[0])
@@ -79,7 +76,7 @@ class Settings(BaseModel):
             )
         if not self.named:
             self.lessons = list(dict.fromkeys([*(self.lessons or list(attempts)[:1]), *worked]))
-            record = gradebook.record_in(out)
+            record = gradebook.read_record(out)
             before = sum(row.attempted for row in record.rows) if record else 0
             half = max(before, attempts.get(self.lessons[0], 0)) / 2
             common = [name for name in worked if attempts[name] > half]
@@ -95,6 +92,32 @@ class Settings(BaseModel):
         return [first, *(one for one in others if one.exercises)]
 
 
+def _assignment_for(submission: Submission, lessons: Sequence[Assignment]) -> Assignment | None:
+    """The one of `lessons` that a file answers."""
+    fitting = [one for one in lessons if not autograde.why_ungradable(one, submission)]
+    names = submission.names
+    return max(fitting, key=lambda one: assignments.similarity(one.source, names), default=None)
+
+
+def count_attempts(found: Sequence[Submission], known: Sequence[Assignment]) -> dict[str, int]:
+    """By lesson, how many files have work in them. The commonest lesson comes first."""
+    lessons = {one.source: one for one in known}
+    files, attempts = Counter[str](), Counter[str]()
+    for submission in found:
+        lesson = _assignment_for(submission, known)
+        if not lesson and (source := assignments.lesson_of(submission.names)):
+            lesson = lessons[source] = lessons.get(source) or Assignment.at(source)
+            # One name in common, such as `scale`, does not make a stray file a lesson.
+            if assignments.similarity(source, submission.names) <= 0.5:
+                files[lesson.name] += 1
+                continue
+        if lesson:
+            files[lesson.name] += 1
+            attempts[lesson.name] += autograde.has_work(lesson, submission)
+    ranked = sorted(files, key=lambda name: (-attempts[name], -files[name], name))
+    return {name: attempts[name] for name in ranked}
+
+
 def _lesson_with(columns: list[str], chosen: list[Assignment], out: Path) -> str:
     """The lesson whose exercises head a gradebook."""
     names = {one.name: set(one.exercises) for one in chosen if one.private}
@@ -103,7 +126,7 @@ def _lesson_with(columns: list[str], chosen: list[Assignment], out: Path) -> str
     best = max(names, key=lambda lesson: len(names[lesson].intersection(columns)))
     if names[best].isdisjoint(columns):
         raise ValueError(
-            f"{out / gradebook.GRADEBOOK} is not of a lesson of the course. Name its private "
+            f"{out / GRADEBOOK} is not of a lesson of the course. Name its private "
             "exercise with --lesson, or choose another --out"
         )
     return best
@@ -130,14 +153,14 @@ def grade(
         raise ValueError("--jobs and --time-limit must be positive, and --memory-limit 1 or more")
     if column and not roster:
         raise ValueError("--column names a column of the roster, so give --roster too")
-    limits, out = Limits(time_limit, int(memory_limit * 1e9)), out.resolve()
-    settings = gradebook.load(Settings, out / SETTINGS) or Settings()
+    limits, out = ResourceLimits(time_limit, int(memory_limit * 1e9)), out.resolve()
+    settings = gradebook.load(GradeSettings, out / SETTINGS) or GradeSettings()
     if not handed_in and not (settings.lessons or (out / GRADEBOOK).exists()):
         raise ValueError(f"{out} holds no marks yet. Name the zip, folder or file to mark")
     settings.scheme = settings.scheme.with_options(only, points, partial_credit)
     if roster:
         earlier = settings.roster.column if settings.roster else ""
-        settings.roster = lms.read(roster, column or earlier or None)
+        settings.roster = lms.read_roster(roster, column or earlier or None)
         settings.roster_file = one_line(str(roster.resolve()))
     found = _collect(handed_in, out, settings) if handed_in else []
     settings.choose_lessons(out, lesson or [], found)
@@ -151,13 +174,15 @@ def grade(
             Gradebook(folder, one, with_students=bool(settings.roster))
             for folder, one in zip(folders, lessons, strict=True)
         ]
-        _keep_earlier(out, folders)
-        shares = _share_out(_under_row_names(found, handed_in, books, settings), books, settings)
+        _back_up_results(out, folders)
+        if handed_in:
+            found = _with_known_names(found, handed_in, books, settings)
+        files_of = _group_by_gradebook(found, books, settings)
         replace_file(out / SETTINGS, settings.model_dump_json(indent=1).encode())
         try:
             for book in books:
-                if handed_in and sandbox and shares[book]:
-                    current = _without_replaced(shares[book], handed_in, book)
+                if handed_in and sandbox and files_of[book]:
+                    current = _without_replaced(files_of[book], handed_in, book)
                     _mark(book, current, sandbox, limits, jobs or _jobs(limits))
         except KeyboardInterrupt:
             print(f"Stopped. What was marked so far is in {out / GRADEBOOK}")
@@ -174,7 +199,7 @@ def _locked(out: Path) -> AcquireReturnProxy:
         raise ValueError(f"another run is writing to {out}") from None
 
 
-def _collect(path: Path, out: Path, settings: Settings) -> list[Submission]:
+def _collect(path: Path, out: Path, settings: GradeSettings) -> list[Submission]:
     real = path.resolve()
     ours = [out / name for name in (*_WRITTEN, EARLIER, _LOCK)]
     if any(map(real.is_relative_to, ours)):
@@ -187,72 +212,112 @@ def _collect(path: Path, out: Path, settings: Settings) -> list[Submission]:
     return found
 
 
-def _under_row_names(
-    found: list[Submission], path: Path | None, books: list[Gradebook], settings: Settings
+def _with_known_names(
+    found: Sequence[Submission], path: Path, books: list[Gradebook], settings: GradeSettings
 ) -> list[Submission]:
-    if not path:
-        return []
+    """The files under the names that their rows have, when `path` is only a part of the class.
+
+    `root` is the folder that the class was first marked from.
+    """
     known = {row.file for book in books for row in book.rows}
     root = Path(settings.root) if settings.root else None
     if not known and path.is_dir():
         settings.root = one_line(str(path.resolve()))
-    return with_known_names(found, path, root, known)
+    is_container = path.is_dir() or archives.is_archive(path.name)
+    base = path.resolve() if is_container else path.parent.resolve()
+    files = [submission.file for submission in found]
+    if root and base.is_relative_to(root):
+        prefix = "".join(f"{one_line(part)}/" for part in base.relative_to(root).parts)
+    else:
+        prefix = _likeliest_prefix(base, files, known)
+    files = [prefix + file for file in files]
+    # The LMS's name stands for the student, whatever folder or archive the download is now in.
+    free: dict[str, list[str]] = {}
+    for file in set(known) - set(files):
+        if label := lms_label(file):
+            free.setdefault(label.path, []).append(file)
+    for at, file in enumerate(files):
+        if file not in known and (label := lms_label(file)) and len(free.get(label.path, [])) == 1:
+            files[at] = free.pop(label.path)[0]
+    return [replace(one, file=file) for one, file in zip(found, files, strict=True)]
 
 
-def _share_out(
-    found: list[Submission], books: list[Gradebook], settings: Settings
+def _likeliest_prefix(base: Path, files: Sequence[str], known: Collection[str]) -> str:
+    """As many of the folders above the files as make them fit rows, or say whose they are."""
+    parts = [one_line(part) for part in base.parts[1:]]
+    prefixes = ["".join(f"{part}/" for part in parts[at:]) for at in range(len(parts) + 1)]
+    fitting = {prefix: sum(prefix + file in known for file in files) for prefix in prefixes}
+    if any(fitting.values()):
+        return max(fitting, key=fitting.__getitem__)
+    for at, part in enumerate(parts):
+        if (label := lms_label(part)) and label.lms == MOODLE:
+            return prefixes[at]
+    is_one_students = base.is_file() and lms_label(parts[-1]) and not any(map(lms_label, files))
+    return prefixes[-2] if is_one_students else ""
+
+
+def _group_by_gradebook(
+    found: list[Submission], books: list[Gradebook], settings: GradeSettings
 ) -> dict[Gradebook, list[Submission]]:
     """Each file goes to its lesson's gradebook. The first also lists those that do not count."""
-    shares: dict[Gradebook, list[Submission]] = {book: [] for book in books}
+    files_of: dict[Gradebook, list[Submission]] = {book: [] for book in books}
     lessons, first = [book.assignment for book in books], books[0]
     unread = {row.file for row in first.rows if row.fault}
     for submission in found:
-        home = home_of(submission, lessons)
+        home = _assignment_for(submission, lessons)
         book = next((book for book in books if book.assignment is home), first)
-        shares[book].append(submission)
+        files_of[book].append(submission)
         stray = book.assignment.name not in settings.counted or submission.file in unread
         if book is not first and stray:
-            shares[first].append(submission)
-    return shares
+            files_of[first].append(submission)
+    return files_of
 
 
 def _without_replaced(found: list[Submission], path: Path, book: Gradebook) -> list[Submission]:
     """The LMS still has the first version of a file that was then sent in some other way."""
     rows = [book.row_for(one.file) for one in found]
     for row, one in zip(rows, found, strict=True):
-        row.passed_over = one.digest in row.replaced and is_from_download(one.file, path)
+        row.passed_over = one.digest in row.replaced and _is_from_download(one.file, path)
     return [one for row, one in zip(rows, found, strict=True) if not row.passed_over]
 
 
+def _is_from_download(file: str, path: Path) -> bool:
+    """Whether an LMS named `file`, and `path` holds more than that one student's hand-in."""
+    label = lms_label(file)
+    return bool(label and label.path.split("/")[0] not in map(one_line, path.resolve().parts))
+
+
 def _mark(
-    book: Gradebook, found: list[Submission], sandbox: Sandbox, limits: Limits, jobs: int
+    book: Gradebook, found: list[Submission], sandbox: Sandbox, limits: ResourceLimits, jobs: int
 ) -> None:
     assignment = book.assignment
     print(f"{assignment.source.stem}: {units.plural(len(found), 'file')}", flush=True)
     results = [autograde.prepare(assignment, submission) for submission in found]
     places = {one.file: (book.row_for(one.file), one) for one in found}
 
-    def take(result: Result) -> Row:
+    def update_marks(result: GradingResult) -> GradebookRow:
         row, submission = places[result.file]
-        row.take(result, submission, assignment.counted)
+        row.update_marks(result, submission, assignment.counted)
         return row
 
     for result in results:
-        take(result)
+        update_marks(result)
     book.save()
     try:
-        autograde.mark_all(assignment, results, sandbox, limits, jobs, lambda r: book.log(take(r)))
+        autograde.mark_all(
+            assignment, results, sandbox, limits, jobs, lambda r: book.log(update_marks(r))
+        )
     finally:
         book.save()
 
 
-def _jobs(limits: Limits) -> int:
+def _jobs(limits: ResourceLimits) -> int:
     """One a core, as far as memory allows each to reach its limit."""
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     return max(1, min(len(os.sched_getaffinity(0)), memory // limits.memory))
 
 
-def _keep_earlier(out: Path, folders: list[Path]) -> None:
+def _back_up_results(out: Path, folders: list[Path]) -> None:
     if found := [
         folder / name for folder in folders for name in _WRITTEN if (folder / name).exists()
     ]:
@@ -265,12 +330,12 @@ def _keep_earlier(out: Path, folders: list[Path]) -> None:
         print(f"A copy of the earlier results is in {kept}")
 
 
-def _report(out: Path, books: list[Gradebook], settings: Settings) -> None:
+def _report(out: Path, books: list[Gradebook], settings: GradeSettings) -> None:
     counted = [book for book in books if book.assignment.name in settings.counted]
     for book in books:
         book.refresh()
     decided = len(counted) == len(books)
-    found = standings(settings.roster, counted) if settings.roster and decided else None
+    grades = final_grades(settings.roster, counted) if settings.roster and decided else None
     for book in books:
         book.save()
         noted = sum(bool(row.cell(NOTE)) for row in book.rows)
@@ -281,10 +346,10 @@ def _report(out: Path, books: list[Gradebook], settings: Settings) -> None:
                 print(f"  set by hand in {one_line(row.file)}: {', '.join(names)}")
         if book.deleted:
             print(f"Left out, as you deleted their rows: {one_line(', '.join(book.deleted))}")
-    replace_file(out / SUMMARY, summary.page(counted, found))
+    replace_file(out / SUMMARY, summary.page(counted, grades))
     print(f"The feedback is in {out / FEEDBACK}, and the class's summary in {out / SUMMARY}")
-    if found:
-        _hand_back(out, found, counted)
+    if grades:
+        _write_lms_files(out, grades, counted)
     elif settings.roster:
         for name in (IMPORT, UPLOAD):
             (out / name).unlink(missing_ok=True)
@@ -305,86 +370,14 @@ def _which_lessons(out: Path, books: list[Gradebook]) -> ValueError:
     )
 
 
-def _hand_back(out: Path, found: Standings, counted: list[Gradebook]) -> None:
-    replace_file(out / IMPORT, final_grades.grades(found))
-    replace_file(out / UPLOAD, final_grades.feedback(found))
-    for heading, lines in found.lists().items():
+def _write_lms_files(out: Path, grades: FinalGrades, counted: list[Gradebook]) -> None:
+    replace_file(out / IMPORT, import_csv(grades))
+    replace_file(out / UPLOAD, feedback_zip(grades))
+    for heading, lines in grades.to_review().items():
         print(f"\n{heading} ({len(lines)}):", *(f"  {one_line(line)}" for line in lines), sep="\n")
     lessons = " + ".join(book.assignment.source.stem for book in counted)
     print(
-        f"\n{len(found.graded)} of {len(found.students)} students have a grade. Full marks in "
-        f"{lessons} are {as_points(found.possible)}, which is {as_points(found.maximum)} in "
-        f"{found.roster.lms}.\nImport {out / IMPORT}, and then upload {out / UPLOAD}"
+        f"\n{len(grades.graded)} of {len(grades.students)} students have a grade. Full marks in "
+        f"{lessons} are {as_points(grades.possible)}, which is {as_points(grades.maximum)} in "
+        f"{grades.roster.lms}.\nImport {out / IMPORT}, and then upload {out / UPLOAD}"
     )
-
-
-def home_of(submission: Submission, lessons: Sequence[Assignment]) -> Assignment | None:
-    """The one of `lessons` that a file answers."""
-    fitting = [one for one in lessons if not autograde.fault_of(one, submission)]
-    names = submission.names
-    return max(fitting, key=lambda one: assignments.likeness(one.source, names), default=None)
-
-
-def recognise(found: Sequence[Submission], known: Sequence[Assignment]) -> dict[str, int]:
-    """By lesson, how many files have work in them. The commonest lesson comes first."""
-    lessons = {one.source: one for one in known}
-    files, attempts = Counter[str](), Counter[str]()
-    for submission in found:
-        lesson = home_of(submission, known)
-        if not lesson and (source := assignments.lesson_of(submission.names)):
-            lesson = lessons[source] = lessons.get(source) or Assignment.at(source)
-            # One name in common, such as `scale`, does not make a stray file a lesson.
-            if assignments.likeness(source, submission.names) <= 0.5:
-                files[lesson.name] += 1
-                continue
-        if lesson:
-            files[lesson.name] += 1
-            attempts[lesson.name] += autograde.has_work(lesson, submission)
-    ranked = sorted(files, key=lambda name: (-attempts[name], -files[name], name))
-    return {name: attempts[name] for name in ranked}
-
-
-def is_from_download(file: str, path: Path) -> bool:
-    """Whether an LMS named `file`, and `path` holds more than that one student's hand-in."""
-    label = label_of(file)
-    return bool(label and label.path.split("/")[0] not in map(one_line, path.resolve().parts))
-
-
-def with_known_names(
-    found: Sequence[Submission], path: Path, root: Path | None, known: Collection[str]
-) -> list[Submission]:
-    """The files under the names that their rows have, when `path` is only a part of the class.
-
-    `root` is the folder that the class was first marked from.
-    """
-    is_container = path.is_dir() or archives.is_archive(path.name)
-    base = path.resolve() if is_container else path.parent.resolve()
-    files = [submission.file for submission in found]
-    if root and base.is_relative_to(root):
-        prefix = "".join(f"{one_line(part)}/" for part in base.relative_to(root).parts)
-    else:
-        prefix = _likeliest_prefix(base, files, known)
-    files = [prefix + file for file in files]
-    # The LMS's name stands for the student, whatever folder or archive the download is now in.
-    free: dict[str, list[str]] = {}
-    for file in set(known) - set(files):
-        if label := label_of(file):
-            free.setdefault(label.path, []).append(file)
-    for at, file in enumerate(files):
-        if file not in known and (label := label_of(file)) and len(free.get(label.path, [])) == 1:
-            files[at] = free.pop(label.path)[0]
-    return [replace(one, file=file) for one, file in zip(found, files, strict=True)]
-
-
-def _likeliest_prefix(base: Path, files: Sequence[str], known: Collection[str]) -> str:
-    """As many of the folders above the files as make them fit rows, or say whose they are."""
-    parts = [one_line(part) for part in base.parts[1:]]
-    prefixes = ["".join(f"{part}/" for part in parts[at:]) for at in range(len(parts) + 1)]
-    fitting = {prefix: sum(prefix + file in known for file in files) for prefix in prefixes}
-    if any(fitting.values()):
-        return max(fitting, key=fitting.__getitem__)
-    for at, part in enumerate(parts):
-        if (label := label_of(part)) and label.lms == MOODLE:
-            return prefixes[at]
-    is_one_students = base.is_file() and label_of(parts[-1]) and not any(map(label_of, files))
-    return prefixes[-2] if is_one_students else ""

@@ -19,40 +19,45 @@ from typing import Literal, TypeVar
 
 from add2sort.classroom import feedback_files, spreadsheets
 from add2sort.classroom.assignments import Assignment
-from add2sort.classroom.gradebook_row import COMMENT, FILE, NOTE, STUDENT, TOTAL, Row
-from add2sort.classroom.marks import NOT_MARKED, UNREACHED, Mark, as_number, as_points
-from add2sort.classroom.spreadsheets import Sheet, as_text, flattened, from_text
+from add2sort.classroom.gradebook_row import COMMENT, FILE, NOTE, STUDENT, TOTAL, GradebookRow
+from add2sort.classroom.marks import NOT_MARKED, PENDING, Mark, as_number, as_points
+from add2sort.classroom.spreadsheets import CsvTable, as_cp1252, escaped, unescaped
 from add2sort.retirements import retired_from
 from helpers.files import replace_file
 from pydantic import BaseModel, ValidationError
 
-GRADEBOOK, FEEDBACK, RECORD, _NEXT = "gradebook.csv", "feedback", "record.json", ".record.next"
+GRADEBOOK, FEEDBACK, RECORD, _STAGED_RECORD = (
+    "gradebook.csv",
+    "feedback",
+    "record.json",
+    ".record.next",
+)
 REVISION = "sheet_revision"
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 Stored = TypeVar("Stored", bound=BaseModel)
 
-_TOP = re.compile(r".*\n(.*)\nTotal: ([\d.]*).*\n")
-_VERDICT = re.compile(
+_FEEDBACK_HEADER = re.compile(r".*\n(.*)\nTotal: ([\d.]*).*\n")
+_FEEDBACK_VERDICT = re.compile(
     r"^(\d+\. .* \((\w+)\): (passed|wrong|not attempted|not marked)\n-+)\n", re.MULTILINE
 )
-_LISTING = re.compile(
+_FEEDBACK_LISTING = re.compile(
     r"(?s).*^The code that was marked[^\n]*\n(\n *\d+(  [^\n]*|$))+", re.MULTILINE
 )
-_NOTE = re.compile(
+_KNOWN_NOTE = re.compile(
     r"(?:([\w, ]+): )?(ran out of time|crashed|the answer's cell has a syntax error|used more than "
     r"[\d.]+ GB of memory|started more than \d+ processes and threads)"
 )
 
 
-class Record(BaseModel):
+class GradebookRecord(BaseModel):
     format: Literal[1] = 1
     revision: int = 0  # counts the times that the CSV file was written
     exercises: list[str] = []  # those that had a column
     columns: list[str] = []
     delimiter: str = ","
     above: list[list[str]] = []
-    rows: list[Row] = []
-    removed: list[Row] = []  # deleted by the instructor, who may yet put them back
+    rows: list[GradebookRow] = []
+    removed: list[GradebookRow] = []  # deleted by the instructor, who may yet put them back
     digest: str = ""  # of the CSV file that was written with it
 
 
@@ -70,26 +75,26 @@ def _parse(kind: type[Stored], content: bytes, path: Path) -> Stored:
         ) from None
 
 
-def record_in(folder: Path) -> Record | None:
+def read_record(folder: Path) -> GradebookRecord | None:
     """The record that belongs to the CSV file, even if a run was killed between the two."""
-    staged = load(Record, folder / _NEXT)
+    staged = load(GradebookRecord, folder / _STAGED_RECORD)
     if staged and staged.digest == _digest(_content(folder)):
         return staged
     if not (path := folder / RECORD).exists():
         return None
     first, *appended = path.read_bytes().split(b"\n")
-    record = _parse(Record, first, path)
+    record = _parse(GradebookRecord, first, path)
     # The last piece is empty, or is a line that a killed run did not finish.
-    latest = {row.file: row for row in (_parse(Row, line, path) for line in appended[:-1])}
+    latest = {row.file: row for row in (_parse(GradebookRow, line, path) for line in appended[:-1])}
     record.rows = [latest.pop(row.file, row) for row in record.rows]
     return record
 
 
-def sheet_in(folder: Path) -> Sheet | None:
-    return None if (content := _content(folder)) is None else _sheet(content, folder)
+def read_csv(folder: Path) -> CsvTable | None:
+    return None if (content := _content(folder)) is None else _parse_csv(content, folder)
 
 
-def _sheet(content: bytes, folder: Path) -> Sheet:
+def _parse_csv(content: bytes, folder: Path) -> CsvTable:
     if sheet := spreadsheets.read(content, lambda cells: FILE in cells and len(cells) > 1):
         return sheet
     raise ValueError(
@@ -120,47 +125,47 @@ class Gradebook:
     def __init__(self, folder: Path, assignment: Assignment, with_students: bool = False) -> None:
         self.folder, self.assignment, self.with_students = folder, assignment, with_students
         self.deleted: list[str] = []  # the files whose rows the instructor has taken out
-        record = record_in(folder)
-        self.record = record or Record(exercises=list(assignment.hints))
-        if not record and (sheet := sheet_in(folder)):
-            notes = {from_text(cells.get(FILE, "")): cells.get(NOTE, "") for cells in sheet.rows}
-            self.record.removed = rows_from(folder / FEEDBACK, assignment, notes)
-        self._absorb_edits()
+        record = read_record(folder)
+        self.record = record or GradebookRecord(exercises=list(assignment.hints))
+        if not record and (sheet := read_csv(folder)):
+            notes = {unescaped(cells.get(FILE, "")): cells.get(NOTE, "") for cells in sheet.rows}
+            self.record.removed = _recover_rows(folder / FEEDBACK, assignment, notes)
+        self._merge_edits()
 
     @property
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[GradebookRow]:
         return self.record.rows
 
-    def row_for(self, file: str) -> Row:
+    def row_for(self, file: str) -> GradebookRow:
         """The row of `file`, which is added if there is none."""
         for row in self.rows:
             if row.file == file:
                 return row
         removed = self.record.removed
-        old = next((row for row in removed if row.file == file), Row(file=file))
+        old = next((row for row in removed if row.file == file), GradebookRow(file=file))
         self.record.removed = [row for row in removed if row is not old]
         kept = {"file", "digest", "modified", "said", "feedback", "feedback_texts"}
-        self.rows.append(Row(**old.model_dump(include=kept)))
+        self.rows.append(GradebookRow(**old.model_dump(include=kept)))
         self.deleted = [name for name in self.deleted if name != file]
         return self.rows[-1]
 
-    def feedback_on(self, row: Row) -> str:
+    def feedback_on(self, row: GradebookRow) -> str:
         return feedback_files.read(self.folder / FEEDBACK / row.feedback) if row.feedback else ""
 
-    def words_on(self, row: Row) -> str:
+    def instructor_comments(self, row: GradebookRow) -> str:
         """What the instructor wrote for the student, in the gradebook and in the feedback."""
-        typed = row.feedback and feedback_files.typed_into(
+        typed = row.feedback and feedback_files.added_lines(
             self.feedback_on(row), row.feedback_texts
         )
         return "\n\n".join(filter(None, [row.comment, typed]))
 
     def refresh(self) -> None:
         """Take in what the instructor has saved, and work out the other cells again."""
-        self._absorb_edits()
+        self._merge_edits()
         for row in self.rows:
             row.compute(self.assignment)
 
-    def log(self, row: Row) -> None:
+    def log(self, row: GradebookRow) -> None:
         """Keep the new marks of a row that has been saved before, in case the run is killed."""
         with (self.folder / RECORD).open("ab") as record:
             record.write(row.model_dump_json().encode() + b"\n")
@@ -176,7 +181,7 @@ class Gradebook:
         taken = {row.feedback for row in self.rows}
         for row, text in texts:
             if not row.feedback:
-                row.feedback = feedback_files.free_name(self.folder / FEEDBACK, row.file, taken)
+                row.feedback = feedback_files.unused_path(self.folder / FEEDBACK, row.file, taken)
                 taken.add(row.feedback)
             elif not row.feedback_texts:
                 row.feedback_texts = [feedback_files.as_written(self.feedback_on(row), row.said)]
@@ -199,9 +204,11 @@ class Gradebook:
         content = text.encode("ascii" if text.isascii() else "utf-8-sig")
         record.digest = _digest(content)
         stored = self.folder / RECORD if (self.folder / RECORD).exists() else None
-        replace_file(self.folder / _NEXT, record.model_dump_json().encode() + b"\n", like=stored)
+        replace_file(
+            self.folder / _STAGED_RECORD, record.model_dump_json().encode() + b"\n", like=stored
+        )
         replace_file(self.folder / GRADEBOOK, content)
-        (self.folder / _NEXT).replace(self.folder / RECORD)
+        (self.folder / _STAGED_RECORD).replace(self.folder / RECORD)
 
     def _columns(self) -> list[str]:
         """In the instructor's order. An exercise that is no longer set goes, unless typed in."""
@@ -219,22 +226,22 @@ class Gradebook:
         at = columns.index(TOTAL)
         return [*columns[:at], *(name for name in exercises if name not in columns), *columns[at:]]
 
-    def _value(self, row: Row, column: str) -> str | float:
+    def _value(self, row: GradebookRow, column: str) -> str | float:
         if column == REVISION:
             return self.record.revision
         text = row.cell(column)
         is_points = column in self.assignment.counted or column == TOTAL
         if is_points and (number := as_number(text)) is not None:
             return number
-        return as_text(text) if column in (FILE, NOTE) or column not in row.typed else text
+        return escaped(text) if column in (FILE, NOTE) or column not in row.typed else text
 
-    def _absorb_edits(self) -> None:
+    def _merge_edits(self) -> None:
         _refuse_newer_workbook(self.folder)
         record = self.record
         content = _content(self.folder)
         if content is None or _digest(content) == record.digest:
             return
-        sheet = _sheet(content, self.folder)
+        sheet = _parse_csv(content, self.folder)
         ours = [FILE, TOTAL, NOTE, STUDENT, REVISION, *self.assignment.counted, *record.exercises]
         spelled = {name.lower(): name for name in ours}
         columns = [
@@ -254,8 +261,8 @@ class Gradebook:
             if not row.computed or (row.history and not row.cells_at(revision))
         }
         for cells in lines:
-            rows.append(row := _pop_row(unseen, from_text(cells[FILE])))
-            row.absorb(cells, revision, counted)
+            rows.append(row := _pop_row(unseen, unescaped(cells[FILE])))
+            row.merge_edits(cells, revision, counted)
         present = set(map(id, record.rows)) - newer
         self.deleted += [row.file for row in unseen if id(row) in present]
         record.rows = rows + [row for row in unseen if id(row) in newer]
@@ -268,36 +275,40 @@ def _nfc(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def _pop_row(rows: list[Row], file: str) -> Row:
+def _pop_row(rows: list[GradebookRow], file: str) -> GradebookRow:
     """Take the row of `file` out of `rows`, or make one."""
     exact = [at for at, row in enumerate(rows) if _nfc(row.file) == _nfc(file)]
     if exact:
         return rows.pop(exact[0])
-    alike = [at for at, row in enumerate(rows) if flattened(row.file) == file]
+    alike = [at for at, row in enumerate(rows) if as_cp1252(row.file) == file]
     if len(alike) > 1:
         raise ValueError(
             f"the gradebook was saved without its letters, and {file!r} could now be any of "
             f'{len(alike)} files. Put the names back, and save it as "CSV UTF-8"'
         )
-    return rows.pop(alike[0]) if alike else Row(file=file)
+    return rows.pop(alike[0]) if alike else GradebookRow(file=file)
 
 
-def rows_from(folder: Path, assignment: Assignment, notes: Mapping[str, str]) -> list[Row]:
+def _recover_rows(
+    folder: Path, assignment: Assignment, notes: Mapping[str, str]
+) -> list[GradebookRow]:
     """A row for each file of feedback in `folder`. `notes` has the gradebook's, by file."""
     rows = []
     for path in sorted(folder.rglob("*.txt")):
         # Feedback that speaks of points is of a later kind, whose verdicts do not tell them.
-        if (top := _TOP.match(text := feedback_files.read(path))) and "\nPoints: " not in text:
-            row = Row(file=top[1].strip(), feedback=path.relative_to(folder).as_posix())
+        if (
+            top := _FEEDBACK_HEADER.match(text := feedback_files.read(path))
+        ) and "\nPoints: " not in text:
+            row = GradebookRow(file=top[1].strip(), feedback=path.relative_to(folder).as_posix())
             row.remember(top[0].split("\n"))
-            _, *sections = _VERDICT.split(text)
+            _, *sections = _FEEDBACK_VERDICT.split(text)
             for heading, name, status, body in zip(*[iter(sections)] * 4, strict=True):
                 row.remember(heading.split("\n"))
-                _restore(row, name, status, body.strip())
-            _restore_notes(row, notes.get(row.file, ""))
+                _recover_mark(row, name, status, body.strip())
+            _recover_notes(row, notes.get(row.file, ""))
             row.computed[TOTAL] = top[2]
             row.excused = list(assignment.exercises) if top[2] else []
-            if not any(mark.decided or mark == UNREACHED for mark in row.marks.values()):
+            if not any(mark.decided or mark == PENDING for mark in row.marks.values()):
                 row.fault = next((mark.note for mark in row.marks.values()), "")
             # What a retired exercise earned can never be worked out again, so it counts as typed.
             row.computed = {
@@ -307,10 +318,10 @@ def rows_from(folder: Path, assignment: Assignment, notes: Mapping[str, str]) ->
     return rows
 
 
-def _restore(row: Row, name: str, status: str, body: str) -> None:
+def _recover_mark(row: GradebookRow, name: str, status: str, body: str) -> None:
     """What follows the verdict's last line is left to be the instructor's."""
     if status == "wrong":
-        body = listing[0] if (listing := _LISTING.match(body)) else body
+        body = listing[0] if (listing := _FEEDBACK_LISTING.match(body)) else body
     else:
         body = body.partition("\n")[0]
     row.remember(body.split("\n"))
@@ -320,10 +331,10 @@ def _restore(row: Row, name: str, status: str, body: str) -> None:
     row.computed[name] = NOT_MARKED if status == NOT_MARKED else as_points(status == "passed")
 
 
-def _restore_notes(row: Row, notes: str) -> None:
+def _recover_notes(row: GradebookRow, notes: str) -> None:
     reasons = {mark.note for mark in row.marks.values()}
     for note in notes.split("; "):
-        if found := _NOTE.fullmatch(note):
+        if found := _KNOWN_NOTE.fullmatch(note):
             for name in row.marks.keys() & (found[1].split(", ") if found[1] else row.marks):
                 row.marks[name] = replace(row.marks[name], note=found[2])
         if found or note in reasons or note.partition(": ")[2] in reasons - {""}:

@@ -4,17 +4,18 @@ from collections.abc import Collection, Mapping
 
 from add2sort.classroom import marks
 from add2sort.classroom.assignments import Assignment
-from add2sort.classroom.marks import NOT_MARKED, UNREACHED, Mark, Result, as_number, as_points
-from add2sort.classroom.spreadsheets import flattened, from_text
+from add2sort.classroom.marks import NOT_MARKED, PENDING, GradingResult, Mark, as_number, as_points
+from add2sort.classroom.spreadsheets import as_cp1252, unescaped
 from add2sort.classroom.submissions import Submission
 from pydantic import BaseModel
 
 FILE, TOTAL, NOTE, STUDENT, COMMENT = "file", "total", "note", "student", "comment"
 PASSED_OVER = "the download has a version that was replaced. To go back to it, mark it by itself"
-_NEVER_TRIED = marks.not_marked("not assigned when this file was marked")
+CHANGED_UNDER_OVERRIDE = "the file has changed since you set points by hand"
+_NOT_ASSIGNED = marks.not_marked("not assigned when this file was marked")
 
 
-class Row(BaseModel):
+class GradebookRow(BaseModel):
     file: str
     marks: dict[str, Mark] = {}
     fault: str = ""  # why the file is no answer to the lesson
@@ -39,10 +40,12 @@ class Row(BaseModel):
     remark: str = ""
     left_out: bool = False  # of the grades, by the instructor or for a later file
 
-    def take(self, result: Result, submission: Submission, counted: Collection[str]) -> None:
+    def update_marks(
+        self, result: GradingResult, submission: Submission, counted: Collection[str]
+    ) -> None:
         """Take the marks of a run so far. An earlier mark stays until another replaces it."""
         fresh = {name: result.reported(name) for name in result.marks}
-        waiting = {n for n, m in fresh.items() if m == UNREACHED}
+        waiting = {n for n, m in fresh.items() if m == PENDING}
         earlier = {name: mark for name, mark in self.marks.items() if mark.decided}
         changed = self.digest not in ("", submission.digest)
         self.outdated = bool(changed and earlier and waiting)
@@ -50,7 +53,7 @@ class Row(BaseModel):
             return
         if not self.marks:  # Until now, the row was all typed.
             typed, self.typed, self.computed = self.typed, {}, {}
-            self._absorb(typed, {}, counted, verbatim=False)
+            self._merge_cells(typed, {}, counted, verbatim=False)
         if changed or result.fault:
             self.marks, earlier = {}, {}
         for name, mark in fresh.items():
@@ -69,15 +72,15 @@ class Row(BaseModel):
         """The row in that revision of the gradebook. Empty if it had no such row."""
         return self.history.get(max((n for n in self.history if n <= revision), default=-1), {})
 
-    def absorb(self, cells: dict[str, str], revision: int, counted: Collection[str]) -> None:
+    def merge_edits(self, cells: dict[str, str], revision: int, counted: Collection[str]) -> None:
         """Take each cell that was changed in a copy of that revision as the instructor's own."""
         before = self.cells_at(revision)
-        self._absorb(cells, before, counted, verbatim=not self.marks)
+        self._merge_cells(cells, before, counted, verbatim=not self.marks)
         # The copy may stay open, and be saved again. Later revisions do not change with it.
         self.history.setdefault(revision + 1, before)
         self.history[revision] = cells
 
-    def _absorb(
+    def _merge_cells(
         self,
         cells: Mapping[str, str],
         before: Mapping[str, str],
@@ -90,7 +93,7 @@ class Row(BaseModel):
             if column == FILE or any(_same(text, old, is_points) for old in unedited):
                 continue
             if column == NOTE:
-                text = "; ".join(p for p in from_text(text).split("; ") if p not in self.said)
+                text = "; ".join(p for p in unescaped(text).split("; ") if p not in self.said)
             elif column == STUDENT:
                 self.named_on = self.digest
             elif is_points and not verbatim:
@@ -145,7 +148,7 @@ class Row(BaseModel):
         for name in self.overridden(assignment):
             notes.append(f"{name}: set by hand, in place of {self.computed[name] or 'nothing'}")
         if self.changed_under_override(assignment):
-            notes.append("the file has changed since you set points by hand")
+            notes.append(CHANGED_UNDER_OVERRIDE)
         if self.outdated:
             notes.append("these marks are for an earlier version of the file")
         if self.passed_over:
@@ -156,7 +159,7 @@ class Row(BaseModel):
         self.said = list(dict.fromkeys([*self.said, *lines]))
 
     def mark(self, name: str) -> Mark:
-        return self.marks.get(name, _NEVER_TRIED)
+        return self.marks.get(name, _NOT_ASSIGNED)
 
     def cell(self, column: str) -> str:
         """What the gradebook shows."""
@@ -192,4 +195,4 @@ def _same(found: str, written: str, is_points: bool) -> bool:
     """Whether a spreadsheet may have saved `written` as `found`."""
     if is_points and (number := as_number(found)) is not None:
         return number == as_number(written)
-    return from_text(found) in (from_text(written), flattened(from_text(written)))
+    return unescaped(found) in (unescaped(written), as_cp1252(unescaped(written)))

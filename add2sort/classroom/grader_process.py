@@ -32,7 +32,7 @@ _MAX_FEEDBACK, _MAX_NOTE = 5000, 300  # characters
 
 
 @dataclass(frozen=True)
-class Limits:
+class ResourceLimits:
     seconds: float = 180  # for one whole check, on a `processes.Stopwatch`
     memory: int = 4_000_000_000  # bytes, for a marker and its workers together
     threads: int = 128  # likewise, and a process has at least one
@@ -41,30 +41,30 @@ class Limits:
     container_memory: float = math.inf
 
 
-class Interrupted(Exception):
+class Cancelled(Exception):
     """The run was cancelled, so there is no verdict."""
 
 
-class _NoRoom(Exception):
+class _ContainerLimit(Exception):
     """Says which limit of the container was met."""
 
 
 class _OverLimit(Exception):
-    """Says which of the `Limits` the marker and its workers went over."""
+    """Says which of the `ResourceLimits` the marker and its workers went over."""
 
 
 class _Died(Exception):
     """The marker runs no handed-in code, so its death is no fault of an answer."""
 
 
-class Marker:
+class GraderProcess:
     """Marks one student at a time. Unless `gpu`, it is in no-GPU mode on every machine."""
 
     def __init__(
         self,
         source: Path,
         confinement: Confinement,
-        limits: Limits,
+        limits: ResourceLimits,
         cancelled: threading.Event,
         gpu: bool = False,
     ) -> None:
@@ -75,13 +75,13 @@ class Marker:
     def mark(self, name: str, answer: Written) -> Mark:
         try:
             return self._mark(name, answer)
-        except _NoRoom as reason:
+        except _ContainerLimit as reason:
             return not_marked(str(reason))
 
     def _mark(self, name: str, answer: Written) -> Mark:
         for _ in range(2):  # The student's previous answer may have left the worker unusable.
             try:
-                if not (fault := self._ask(("warm up", name), _START_SECONDS)):
+                if not (fault := self._request(("warm up", name), _START_SECONDS)):
                     break
             except (_OverLimit, _Died) as reason:
                 fault = f"it {reason}"
@@ -89,18 +89,18 @@ class Marker:
         else:
             return not_marked(f"the sandbox did not start: {fault.strip().splitlines()[-1]}")
         try:
-            return self._ask(("mark", name, astuple(answer)), self.limits.seconds)
+            return self._request(("mark", name, astuple(answer)), self.limits.seconds)
         except _OverLimit as reason:
             return Mark("wrong", f"Your code had to be stopped: it {reason}.", note=str(reason))
         except _Died:
             return not_marked("the process that ran the check crashed")
 
-    def forget(self) -> None:
+    def stop_workers(self) -> None:
         """End the workers, and with them all that this student's code has left behind."""
         try:
             if self._running:
-                self._ask(("forget",), _START_SECONDS)
-        except (_OverLimit, _Died, _NoRoom):
+                self._request(("forget",), _START_SECONDS)
+        except (_OverLimit, _Died, _ContainerLimit):
             pass
 
     def stop(self) -> None:
@@ -129,14 +129,14 @@ class Marker:
         ours.send((self.source, self.confinement))
         return process, ours
 
-    def _ask(self, request: tuple[Any, ...], seconds: float) -> Any:
+    def _request(self, request: tuple[Any, ...], seconds: float) -> Any:
         process, connection = self._running = self._running or self._start()
         stopwatch = processes.Stopwatch(process.pid)
         try:
             try:
                 connection.send(request)
                 while not connection.poll(processes.INTERVAL):
-                    self._hold_to_limits(process.pid, seconds - stopwatch.read())
+                    self._enforce_limits(process.pid, seconds - stopwatch.read())
                 return connection.recv()
             except (EOFError, OSError):
                 raise _Died("crashed") from None
@@ -144,18 +144,18 @@ class Marker:
             self.stop()
             raise
 
-    def _hold_to_limits(self, pid: int, seconds_left: float) -> None:
+    def _enforce_limits(self, pid: int, seconds_left: float) -> None:
         if self.cancelled.is_set():
-            raise Interrupted
+            raise Cancelled
         if time.monotonic() > self.limits.deadline:
-            raise _NoRoom("the time for the whole submission was used up")
+            raise _ContainerLimit("the time for the whole submission was used up")
         memory, threads = processes.usage(pid)
         if threads > self.limits.threads:
             raise _OverLimit(f"started more than {self.limits.threads} processes and threads")
         if memory > self.limits.memory:
             raise _OverLimit(f"used more than {units.size(self.limits.memory)} of memory")
         if memory > self.limits.container_memory:
-            raise _NoRoom("it needs more memory than there is here")
+            raise _ContainerLimit("it needs more memory than there is here")
         if seconds_left < 0:
             raise _OverLimit("ran out of time")
 

@@ -14,9 +14,9 @@ from typing import Any
 
 import psutil
 from add2sort.classroom import autograde, sandbox, seccomp, submissions
-from add2sort.classroom.assignments import Assignment, Scheme
-from add2sort.classroom.grader_process import Limits
-from add2sort.classroom.marks import NOT_MARKED, RETIRED, Result, as_points, explain_retired
+from add2sort.classroom.assignments import Assignment, MarkingScheme
+from add2sort.classroom.grader_process import ResourceLimits
+from add2sort.classroom.marks import NOT_MARKED, RETIRED, GradingResult, as_points, explain_retired
 from gpusim.worker.client import Confinement
 from helpers import paths
 from helpers.files import replace_file
@@ -24,7 +24,7 @@ from helpers.files import replace_file
 _SCRIPTS = Path(__file__).with_name("scripts")
 _SCHEME = "assignment/scheme.json"
 # What the checks, and the first cells of the lessons, import. It needs no Jupyter.
-_NEEDED = """torch triton numpy matplotlib cloudpickle filelock pydantic tqdm tabulate ipython
+_REQUIREMENTS = """torch triton numpy matplotlib cloudpickle filelock pydantic tqdm tabulate ipython
 ipywidgets jupytext nbformat psutil setuptools cuda-pathfinder"""
 # NVRTC and its headers. This machine may have them from a system toolkit, and not as packages.
 _COMPILER = ("cuda-bindings==13.*", "cuda-toolkit[nvrtc,cudart,cccl,crt]==13.0.*")
@@ -36,9 +36,11 @@ _SPARE_MEMORY = 200_000_000  # for a burst between two looks
 _MEMORY_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
-def archive(assignment: Assignment) -> bytes:
+def autograder_zip(assignment: Assignment) -> bytes:
     # The versions installed here, so that Gradescope marks as this machine does.
-    pins = [f"{n}=={importlib.metadata.version(n).partition('+')[0]}" for n in _NEEDED.split()]
+    pins = [
+        f"{n}=={importlib.metadata.version(n).partition('+')[0]}" for n in _REQUIREMENTS.split()
+    ]
     files = {
         **{script.name: script.read_bytes() for script in _SCRIPTS.iterdir()},
         "requirements.txt": "\n".join([*pins, *_COMPILER, ""]).encode(),
@@ -63,10 +65,10 @@ def archive(assignment: Assignment) -> bytes:
     return buffer.getvalue()
 
 
-def unpacked(folder: Path) -> Assignment:
+def _unpacked_assignment(folder: Path) -> Assignment:
     """The assignment of an archive that was unpacked into `folder`."""
     scheme = json.loads((folder / _SCHEME).read_bytes()) if (folder / _SCHEME).exists() else {}
-    return Assignment.at(next(folder.glob("assignment/*.py"))).under(Scheme(**scheme))
+    return Assignment.at(next(folder.glob("assignment/*.py"))).under(MarkingScheme(**scheme))
 
 
 def main(root: Path) -> None:
@@ -75,9 +77,9 @@ def main(root: Path) -> None:
     def write(report: dict[str, Any]) -> None:
         replace_file(root / "results" / "results.json", json.dumps(report, indent=1).encode())
 
-    assignment = unpacked(root / "source")
+    assignment = _unpacked_assignment(root / "source")
     found = submissions.collect(root / "submission")
-    faults = {s.file: autograde.fault_of(assignment, s) for s in found}
+    faults = {s.file: autograde.why_ungradable(assignment, s) for s in found}
     usable = [submission for submission in found if not faults[submission.file]]
     usable = [submission for submission in usable if not submission.is_script] or usable
     if len(usable) != 1:
@@ -90,7 +92,7 @@ def main(root: Path) -> None:
     result = autograde.prepare(assignment, usable[0])
     limits = limits_for(container_memory())
 
-    def save(result: Result) -> None:  # after each exercise, in case the container is ended
+    def save(result: GradingResult) -> None:  # after each exercise, in case the container is ended
         write(report(assignment, result, isolation))
 
     save(result)
@@ -107,11 +109,11 @@ def container_memory() -> int:
     return next((size for size in sizes if size <= psutil.virtual_memory().total), ADVISED_MEMORY)
 
 
-def limits_for(memory: int) -> Limits:
+def limits_for(memory: int) -> ResourceLimits:
     """Those of `grade`, and two that are met just before the container's own."""
     process = psutil.Process()
     own = process.memory_full_info().uss
-    return Limits(
+    return ResourceLimits(
         container_memory=memory - own - _SPARE_MEMORY,
         deadline=time.monotonic() + SECONDS - (time.time() - process.create_time()),
     )
@@ -128,7 +130,7 @@ def _confinement(root: Path) -> tuple[Confinement, str]:
     return confinement, "as an unprivileged user, without the network or the autograder's files"
 
 
-def report(assignment: Assignment, result: Result, isolation: str) -> dict[str, Any]:
+def report(assignment: Assignment, result: GradingResult, isolation: str) -> dict[str, Any]:
     """Students see the top-level output at once, so it quotes nothing that a check has said."""
     tests, scheme = [], assignment.scheme
     for number, (name, task) in enumerate(assignment.exercises.items(), start=1):

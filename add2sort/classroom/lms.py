@@ -8,7 +8,7 @@ from add2sort.classroom import spreadsheets
 from add2sort.classroom.marks import as_number, one_line
 
 CANVAS, MOODLE = "Canvas", "Moodle"
-_PATTERNS = {
+_LABEL_PATTERNS = {
     MOODLE: re.compile(r"(?P<name>.*?)(_(?P<id>\d+))?_assignsubmission_.*"),
     CANVAS: re.compile(
         r"(?P<name>[^.]*?)(?P<late>[_-]late)?_(?P<id>\d+)_((?P<upload>\d+)_.*|(text|link)\.html)",
@@ -21,7 +21,7 @@ Cells = dict[str, str]  # by the column's heading, in lower case
 
 
 @dataclass(frozen=True)
-class Label:
+class LmsLabel:
     lms: str
     name: str  # of the student, as the LMS spells it in a file's name
     id: str
@@ -30,15 +30,15 @@ class Label:
     path: str  # from the file or folder that the LMS named, downwards
 
 
-def label_of(file: str) -> Label | None:
+def lms_label(file: str) -> LmsLabel | None:
     """Whose the LMS says that a file is. The outermost name counts: a student chose the others."""
     parts = file.split("/")
     for depth, part in enumerate(parts):
-        for lms, pattern in _PATTERNS.items():
+        for lms, pattern in _LABEL_PATTERNS.items():
             if found := pattern.fullmatch(part):
                 got, path = found.groupdict(""), "/".join(parts[depth:])
                 upload = int(got.get("upload", "")[:30] or 0)
-                return Label(lms, got["name"], got["id"], upload, bool(got.get("late")), path)
+                return LmsLabel(lms, got["name"], got["id"], upload, bool(got.get("late")), path)
     return None
 
 
@@ -65,22 +65,22 @@ class Roster:
     by_name: bool = False  # it lacks the numbers that the download has
 
 
-def read(path: Path, column: str | None) -> Roster:
+def read_roster(path: Path, column: str | None) -> Roster:
     if not path.is_file():
         raise ValueError(f"there is no file {path}")
-    sheet = spreadsheets.read(path.read_bytes(), lambda cells: bool(_kind(cells)))
+    sheet = spreadsheets.read(path.read_bytes(), lambda cells: bool(_kind_of_roster(cells)))
     if not sheet:
         raise ValueError(
             f"{path} is not a CSV file with the English headings of Canvas's gradebook, or of "
             "Moodle's grading worksheet or gradebook. See docs/lms.md"
         )
     rows = [{name.lower(): one_line(cell) for name, cell in row.items()} for row in sheet.rows]
-    kind = _kind({name.lower() for name in sheet.columns})
+    kind = _kind_of_roster({name.lower() for name in sheet.columns})
     try:
         if kind == "gradebook of Canvas":
-            roster = _canvas(rows, _assignment_among(sheet.columns, column))
+            roster = _canvas_gradebook(rows, _assignment_among(sheet.columns, column))
         else:
-            roster = _worksheet(rows) if kind == "worksheet" else _moodle_list(rows)
+            roster = _moodle_worksheet(rows) if kind == "worksheet" else _moodle_gradebook(rows)
         if not roster.students:
             raise ValueError("it lists no students")
         seen: dict[str, Student] = {}
@@ -92,7 +92,7 @@ def read(path: Path, column: str | None) -> Roster:
     return roster
 
 
-def _kind(headings: set[str]) -> str:
+def _kind_of_roster(headings: set[str]) -> str:
     if "id" in headings and headings & {"student", "lastname"}:
         return "gradebook of Canvas"
     if {"identifier", "grade", "last modified (grade)"} <= headings:
@@ -115,7 +115,7 @@ def _assignment_among(columns: list[str], wanted: str | None) -> str:
     return fitting[0]
 
 
-def _canvas(rows: list[Cells], column: str) -> Roster:
+def _canvas_gradebook(rows: list[Cells], column: str) -> Roster:
     students, maximum = [], None
     for row in rows:
         name = row.get("student") or f"{row.get('lastname', '')}, {row.get('firstname', '')}"
@@ -128,7 +128,7 @@ def _canvas(rows: list[Cells], column: str) -> Roster:
     return Roster(CANVAS, tuple(students), column, maximum)
 
 
-def _worksheet(rows: list[Cells]) -> Roster:
+def _moodle_worksheet(rows: list[Cells]) -> Roster:
     rows = [row for row in rows if row["identifier"]]
     if rows and "scale" in rows[0]:
         raise ValueError("the assignment is graded on a scale. Set its grade type to Point")
@@ -147,7 +147,7 @@ def _worksheet(rows: list[Cells]) -> Roster:
     return Roster(MOODLE, students, maximum=maximum)
 
 
-def _moodle_list(rows: list[Cells]) -> Roster:
+def _moodle_gradebook(rows: list[Cells]) -> Roster:
     students = tuple(
         Student(
             email, f"{row['first name']} {row.get('last name', row.get('surname'))}", _logins(row)

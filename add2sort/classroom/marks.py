@@ -31,18 +31,20 @@ def not_marked(reason: str) -> Mark:
     return Mark(NOT_MARKED, f"{reason[0].upper()}{reason[1:]}.", note=reason)
 
 
-UNREACHED = not_marked("marking was stopped before it got this far")
+PENDING = not_marked("marking was stopped before it got this far")
 
 
 @dataclass
-class Result:
+class GradingResult:
     file: str
     marks: dict[str, Mark]  # by exercise, in the assignment's order
     fault: str = ""  # why the file is no answer to the assignment
     answers: dict[str, Written] = field(default_factory=dict)  # the code that is run for each
     only_compiled: set[str] = field(default_factory=set)  # answers that lack the GPU to run on
     retired: dict[str, str] = field(default_factory=dict)  # the code of each retired exercise
-    doubts: dict[str, list[str]] = field(default_factory=dict)  # why a zero would deserve a look
+    review_flags: dict[str, list[str]] = field(
+        default_factory=dict
+    )  # why a zero would deserve a look
 
     def reported(self, name: str) -> Mark:
         """The mark as people read it. A wrong one quotes the code, and a zero notes its doubts."""
@@ -52,7 +54,7 @@ class Result:
             lines = (f"{n:4}  {line}" for n, line in self.answers[name].numbered_lines())
             details += ["The code that was marked, numbered as in its cells:", "\n".join(lines)]
         if mark.decided and mark.status != "passed":
-            notes += self.doubts.get(name, [])
+            notes += self.review_flags.get(name, [])
         return replace(
             mark,
             message=printable(mark.message),

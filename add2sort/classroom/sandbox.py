@@ -61,7 +61,7 @@ class Sandbox:
             *self._mounts(gpu=kind == "gpu"),
             *("--remount-ro", "/dev", "--remount-ro", "/"),
         ]
-        return [self.program, *options, "--", *_LIMITS, *command], _scrubbed(environment)
+        return [self.program, *options, "--", *_LIMITS, *command], _safe_environment(environment)
 
     def _mounts(self, gpu: bool) -> Iterator[str]:
         shown = {path for path in (*_software(gpu), *self.handed_in) if path.exists()}
@@ -117,7 +117,7 @@ def _sites() -> list[Path]:
     return [folder for folder in folders if any(folder.glob("*.dist-info"))]
 
 
-def _scrubbed(environment: dict[str, str]) -> dict[str, str]:
+def _safe_environment(environment: dict[str, str]) -> dict[str, str]:
     """Bubblewrap itself gets no more than this, since its environment shows in /proc."""
     kept = {name: environment[name] for name in (*_SETTINGS, *_TOOLCHAIN) if name in environment}
     path = f"{Path(sys.executable).parent}:/usr/local/bin:/usr/bin:/bin"
@@ -130,4 +130,4 @@ def as_nobody(
     """For root in a container that serves one submission, where bubblewrap cannot run."""
     account = [f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups", "--no-new-privs"]
     start = ["setpriv", *account, "env", f"--chdir={SCRATCH}"]
-    return [*start, *_LIMITS, *command], _scrubbed(environment)
+    return [*start, *_LIMITS, *command], _safe_environment(environment)

@@ -13,7 +13,7 @@ _MISREAD = re.compile(r"\s*[-+=@]|[\d\s.,:/eE%-]+$")  # as a formula, a number o
 
 
 @dataclass(frozen=True)
-class Sheet:
+class CsvTable:
     columns: list[str]
     rows: list[dict[str, str]]
     delimiter: str
@@ -24,7 +24,7 @@ def decoded(content: bytes) -> str:
     return UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
 
 
-def read(content: bytes, is_header: Callable[[set[str]], bool]) -> Sheet | None:
+def read(content: bytes, is_header: Callable[[set[str]], bool]) -> CsvTable | None:
     """The table under the first row whose cells, in lower case, satisfy `is_header`."""
     text = decoded(content)
     csv.field_size_limit(max(len(text), csv.field_size_limit()))
@@ -41,7 +41,7 @@ def read(content: bytes, is_header: Callable[[set[str]], bool]) -> Sheet | None:
                     for cells in lines[at + 1 :]
                 ]
                 above = [cells for cells in lines[:at] if not cells[0].startswith("sep=")]
-                return Sheet(list(columns.values()), rows, delimiter, above)
+                return CsvTable(list(columns.values()), rows, delimiter, above)
     return None
 
 
@@ -66,15 +66,15 @@ def write(rows: Iterable[Sequence[str | float]], delimiter: str = ",") -> str:
     return "".join(delimiter.join(map(cell, row)) + "\r\n" for row in rows)
 
 
-def as_text(cell: str) -> str:
+def escaped(cell: str) -> str:
     """A leading apostrophe keeps a spreadsheet from reading a formula, a number or a date."""
     return f"'{cell}" if _MISREAD.match(cell) else cell
 
 
-def from_text(cell: str) -> str:
+def unescaped(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _MISREAD.match(cell[1:]) else cell
 
 
-def flattened(text: str) -> str:
+def as_cp1252(text: str) -> str:
     """What is left of `text` in Excel's plain CSV, which has a ? for most non-Latin letters."""
     return unicodedata.normalize("NFC", text).encode("cp1252", "replace").decode("cp1252")

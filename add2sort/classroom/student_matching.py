@@ -9,8 +9,16 @@ from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
 
 from add2sort.classroom.archives import is_archive
-from add2sort.classroom.gradebook_row import NOTE, STUDENT, Row
-from add2sort.classroom.lms import ANONYMOUS, CANVAS, MOODLE, Label, Roster, Student, label_of
+from add2sort.classroom.gradebook_row import NOTE, STUDENT, GradebookRow
+from add2sort.classroom.lms import (
+    ANONYMOUS,
+    CANVAS,
+    MOODLE,
+    LmsLabel,
+    Roster,
+    Student,
+    lms_label,
+)
 
 NOBODY = "nobody"  # typed in the student column, to leave a file out
 
@@ -19,7 +27,7 @@ class Unmatched(Exception):
     """Says why."""
 
 
-class Matcher:
+class StudentMatcher:
     def __init__(self, roster: Roster, files: Iterable[str]) -> None:
         self.roster = roster
         self.by_id = {student.id: student for student in roster.students}
@@ -27,7 +35,7 @@ class Matcher:
         for student in roster.students:
             if student.group:
                 self.groups.setdefault(_letters(student.group), []).append(student)
-        labels = [label for label in map(label_of, files) if label and label.lms == roster.lms]
+        labels = [label for label in map(lms_label, files) if label and label.lms == roster.lms]
         self.numbers: dict[str, set[str]] = {}  # in the download, by the name beside them
         for label in labels:
             self.numbers.setdefault(_words(label.name), set()).add(label.id)
@@ -38,7 +46,7 @@ class Matcher:
             and not any(map(self._fits, labels))
         )
 
-    def student_of(self, row: Row) -> Student | None:
+    def student_of(self, row: GradebookRow) -> Student | None:
         """None for a row that the instructor has left out. Raises Unmatched."""
         typed = row.typed.get(STUDENT, "")
         if typed.lower() == NOBODY:
@@ -46,7 +54,7 @@ class Matcher:
         try:
             named = self._named_in(row.file)
         except Unmatched:
-            if typed and row.named_on != row.digest and not label_of(row.file):
+            if typed and row.named_on != row.digest and not lms_label(row.file):
                 # Two students can send files of one name.
                 note = [row.typed.get(NOTE, ""), f"an earlier file of this name was from {typed}"]
                 row.typed[NOTE] = "; ".join(filter(None, note))
@@ -58,12 +66,14 @@ class Matcher:
             raise Unmatched(f"the file is from {named}, but its row names {typed}")
         return named
 
-    def feedback_name(self, student: Student, row: Row, rows: Sequence[Row]) -> str:
+    def feedback_name(
+        self, student: Student, row: GradebookRow, rows: Sequence[GradebookRow]
+    ) -> str:
         """What the LMS needs the feedback on `row` to be called. Empty if no name would do.
 
         `rows` are all that the student has.
         """
-        named = (label_of(one.file) for one in ([row] if self.by_group else rows))
+        named = (lms_label(one.file) for one in ([row] if self.by_group else rows))
         labels = [label for label in named if label and label.lms == self.roster.lms and label.id]
         if self.roster.lms == CANVAS:  # which attaches it to a file that the student uploaded
             own = [label for label in labels if label.id == student.id and label.upload]
@@ -86,19 +96,19 @@ class Matcher:
         ]
 
     def _named_in(self, file: str) -> Student:
-        if label := label_of(file):
+        if label := lms_label(file):
             return self._labelled(label)
         top = file.split("/")[0]
         login = top if "/" in file and not is_archive(top) else PurePosixPath(top).stem
         return _only([s for s in self.roster.students if login and _among(login, s.logins)], login)
 
-    def _fits(self, label: Label) -> bool:
+    def _fits(self, label: LmsLabel) -> bool:
         try:
             return bool(self._labelled(label))
         except Unmatched:
             return False
 
-    def _labelled(self, label: Label) -> Student:
+    def _labelled(self, label: LmsLabel) -> Student:
         if label.lms != self.roster.lms:
             raise Unmatched(f"the file is from {label.lms}, and the roster from {self.roster.lms}")
         if members := self.groups.get(_letters(label.name)):
@@ -115,7 +125,7 @@ class Matcher:
             raise Unmatched(f"its ID is that of {student}, but its name is {label.name!r}")
         return student
 
-    def _is_anonymous(self, label: Label, student: Student) -> bool:
+    def _is_anonymous(self, label: LmsLabel, student: Student) -> bool:
         """Moodle then calls everyone "Participant", in the language of whoever downloads."""
         shared = len(self.numbers[_words(label.name)]) > 1  # which the name of a group is not
         alone = student.name == ANONYMOUS and len(self.numbers) == 1 and not self.groups
@@ -139,7 +149,7 @@ def _words(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", name).casefold()))
 
 
-def _names_agree(label: Label, student: Student) -> bool:
+def _names_agree(label: LmsLabel, student: Student) -> bool:
     """A second look, since the number in a group's file is not a student's."""
     theirs, ours = _letters(label.name), _letters(student.name)
     if label.lms == MOODLE:  # Older versions put the student's group before the name.

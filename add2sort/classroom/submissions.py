@@ -14,8 +14,8 @@ from typing import Any
 
 import psutil
 from add2sort.classroom import archives
-from add2sort.classroom.archives import Allowance, Entry, Unreadable
-from add2sort.classroom.lms import label_of
+from add2sort.classroom.archives import FileEntry, Quota, Unreadable
+from add2sort.classroom.lms import lms_label
 from add2sort.classroom.marks import one_line
 from helpers import units
 from helpers.notebook.digests import digest_of
@@ -26,10 +26,10 @@ MAX_STATEMENTS = 2000
 MAX_JSON_VALUES = 2_000_000  # of a notebook without its outputs
 _OTHER_KIND = "it is not a notebook, a .py file, or a zip or tar archive"
 
-_START = re.compile(rb'"(?:outputs|attachments|widgets)"\s*:\s*(?=[\[{])')
+_OUTPUTS_KEY = re.compile(rb'"(?:outputs|attachments|widgets)"\s*:\s*(?=[\[{])')
 # The repeat has a bound, because the engine keeps some memory for each round of it.
-_TOKEN = re.compile(rb'(?P<open>[\[{])|(?P<close>[\]}])|(?:"[^"]*"|[^"\[\]{}]+){1,1000}')
-_MAX_KEPT_BYTES = 100_000
+_JSON_TOKEN = re.compile(rb'(?P<open>[\[{])|(?P<close>[\]}])|(?:"[^"]*"|[^"\[\]{}]+){1,1000}')
+_MAX_KEPT_OUTPUT_BYTES = 100_000
 
 _CELL_START = re.compile(r"^# ?(?:In ?\[[\d *]*\]:|%%(?: .*)?)[ \t]*$", re.MULTILINE)
 # The two ways in which a cell that begins with a magic, such as %%time, is exported.
@@ -42,7 +42,7 @@ _MAX_SYNTAX_ERRORS = 20
 
 MAX_CPU_SECONDS = 20
 MAX_MEMORY = 1_000_000_000  # bytes, beyond what the process already has
-_INTERVAL = 0.05  # CPU seconds between two looks
+_POLL_INTERVAL = 0.05  # CPU seconds between two looks
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ def collect(path: Path, leave_out: Iterable[Path] = ()) -> list[Submission]:
         entries = archives.entries_under(real, list(leave_out))
         # One student's archive has the same limits here as it has inside the download.
         found = [
-            one for e in entries for one in _read_through(e, None, 1 if label_of(e.name) else 0)
+            one for e in entries for one in _read_through(e, None, 1 if lms_label(e.name) else 0)
         ]
     elif archives.is_archive(path.name):
         try:
@@ -88,10 +88,10 @@ def collect(path: Path, leave_out: Iterable[Path] = ()) -> list[Submission]:
             raise ValueError(f"{path}: {error}") from None
     else:
         found = [read(archives.entry_at(real, path.name))]
-    return list(_named_apart(found))
+    return list(_with_unique_names(found))
 
 
-def _named_apart(found: list[Submission]) -> Iterator[Submission]:
+def _with_unique_names(found: list[Submission]) -> Iterator[Submission]:
     taken: set[str] = set()
     clashes = Counter[str]()
     for submission in found:
@@ -103,20 +103,20 @@ def _named_apart(found: list[Submission]) -> Iterator[Submission]:
         yield replace(submission, file=file)
 
 
-def _in_archive(archive: Entry, outer: Allowance | None, depth: int) -> list[Submission]:
-    with archives.opened(archive, outer, depth) as (entries, allowance):
-        return [one for entry in entries for one in _read_through(entry, allowance, depth + 1)]
+def _in_archive(archive: FileEntry, outer: Quota | None, depth: int) -> list[Submission]:
+    with archives.opened(archive, outer, depth) as (entries, quota):
+        return [one for entry in entries for one in _read_through(entry, quota, depth + 1)]
 
 
-def _read_through(entry: Entry, allowance: Allowance | None, depth: int) -> list[Submission]:
+def _read_through(entry: FileEntry, quota: Quota | None, depth: int) -> list[Submission]:
     if not archives.is_archive(entry.name):
-        return [read(entry, allowance)]
+        return [read(entry, quota)]
     fault = "the archive is empty"
     try:
-        inside = _in_archive(entry, allowance, depth)
+        inside = _in_archive(entry, quota, depth)
     except Unreadable as error:
         inside, fault = [], str(error)
-    if inside and label_of(entry.name):  # One student's, so its other files are no hand-ins.
+    if inside and lms_label(entry.name):  # One student's, so its other files are no hand-ins.
         inside = [
             replace(one, modified=entry.modified) for one in inside if one.fault != _OTHER_KIND
         ]
@@ -125,7 +125,7 @@ def _read_through(entry: Entry, allowance: Allowance | None, depth: int) -> list
     return named or [Submission(entry.name, fault=fault, modified=entry.modified)]
 
 
-def read(entry: Entry, allowance: Allowance | None = None) -> Submission:
+def read(entry: FileEntry, quota: Quota | None = None) -> Submission:
     """A notebook under any name, or a script. Any other file is a submission with a fault."""
     submission = Submission(entry.name, modified=entry.modified)
     try:
@@ -134,22 +134,20 @@ def read(entry: Entry, allowance: Allowance | None = None) -> Submission:
             content = content.decode(encoding, errors="replace").encode()
         if not content or content.isspace():
             raise Unreadable("the file is empty")
-        with limited():
+        with reading_limits():
             if submission.is_script and not re.match(rb"\s*\{", content):
-                _spend(len(content), allowance)
-                return _with_code(submission, cells_of(content.decode(errors="replace")))
+                _spend(len(content), quota)
+                return _with_code(submission, _cells_of_script(content.decode(errors="replace")))
             if ".ipynb" in entry.name.lower() or re.match(rb'(?s)\s*\{.*"cells"', content):
-                return _from_notebook(submission, content, allowance)
+                return _from_notebook(submission, content, quota)
         raise Unreadable(_OTHER_KIND)
-    except (Unreadable, OverBudget) as error:
+    except (Unreadable, ReadingLimitExceeded) as error:
         return replace(submission, fault=str(error))
     except Exception as error:  # One file must never end the run for the class.
         return replace(submission, fault=f"reading it failed with {error!r:.100}")
 
 
-def _from_notebook(
-    submission: Submission, content: bytes, allowance: Allowance | None
-) -> Submission:
+def _from_notebook(submission: Submission, content: bytes, quota: Quota | None) -> Submission:
     """Only the code counts, so nothing else in the file has to be valid."""
     content = without_outputs(content, keep=b" Passed")
     if sum(map(content.count, b",[{")) > MAX_JSON_VALUES:
@@ -163,7 +161,7 @@ def _from_notebook(
         code = ["".join(cell.get("source") or "") for cell in cells]
     except (TypeError, KeyError, AttributeError):
         raise Unreadable("the file is JSON, but not a notebook of format 4") from None
-    _spend(sum(map(len, code)), allowance)
+    _spend(sum(map(len, code)), quota)
     match notebook:
         case {"metadata": {"add2sort": {"generated": str(edition)}}}:
             submission = replace(submission, edition=edition)
@@ -183,11 +181,11 @@ def _shows_a_pass(cell: dict[str, Any]) -> bool:
     return False
 
 
-def _spend(code_size: int, allowance: Allowance | None) -> None:
+def _spend(code_size: int, quota: Quota | None) -> None:
     if code_size > MAX_CODE_BYTES:
         raise Unreadable(f"it holds more than {units.size(MAX_CODE_BYTES)} of code")
-    if allowance:
-        allowance.spend(code=code_size)
+    if quota:
+        quota.spend(code=code_size)
 
 
 def _with_code(submission: Submission, cells: list[str]) -> Submission:
@@ -213,25 +211,25 @@ def without_outputs(notebook: bytes, keep: bytes) -> bytes:
     # In this copy every quote begins or ends a string, and every byte is still in its place.
     masked = notebook.replace(b"\\\\", b"__").replace(b'\\"', b"__")
     kept, end = bytearray(), 0
-    while found := _START.search(masked, end):
+    while found := _OUTPUTS_KEY.search(masked, end):
         start = found.end()
         kept += notebook[end:start]
         end = _end_of_brackets(masked, start)
-        stays = end - start <= _MAX_KEPT_BYTES and keep in notebook[start:end]
+        stays = end - start <= _MAX_KEPT_OUTPUT_BYTES and keep in notebook[start:end]
         kept += notebook[start:end] if stays else b"[]"
     return bytes(kept) + notebook[end:]
 
 
 def _end_of_brackets(masked: bytes, start: int) -> int:
     depth = 0
-    for token in _TOKEN.finditer(masked, start):
+    for token in _JSON_TOKEN.finditer(masked, start):
         depth += (token.lastgroup == "open") - (token.lastgroup == "close")
         if not depth:
             return token.end()
     return len(masked)
 
 
-def cells_of(script: str) -> list[str]:
+def _cells_of_script(script: str) -> list[str]:
     script = re.sub(r"\r\n?", "\n", script) + "\n"
     script = _AS_COMMENT.sub(lambda cell: re.sub(r"(?m)^# ?", "", cell[1]), script)
     cells = [cell.strip("\n") for cell in _CELL_START.split(_AS_CALL.sub(_code_in, script))]
@@ -263,24 +261,26 @@ def _around_syntax_errors(code: str) -> list[str]:
     return [*cells, code]
 
 
-class OverBudget(Exception):
+class ReadingLimitExceeded(Exception):
     """Says which limit was passed, as a note in the gradebook does."""
 
 
 @contextlib.contextmanager
-def limited() -> Iterator[None]:
+def reading_limits() -> Iterator[None]:
     """Raises OverBudget from within the block. It uses a signal, so it needs the main thread."""
     process = psutil.Process()
     start, memory = time.thread_time(), process.memory_info().rss
 
-    def look(*_: object) -> None:
+    def poll(*_: object) -> None:
         if time.thread_time() - start > MAX_CPU_SECONDS:
-            raise OverBudget(f"reading its code takes more than {MAX_CPU_SECONDS} s")
+            raise ReadingLimitExceeded(f"reading its code takes more than {MAX_CPU_SECONDS} s")
         if process.memory_info().rss - memory > MAX_MEMORY:
-            raise OverBudget(f"reading its code takes more than {units.size(MAX_MEMORY)} of memory")
+            raise ReadingLimitExceeded(
+                f"reading its code takes more than {units.size(MAX_MEMORY)} of memory"
+            )
 
-    earlier = signal.signal(signal.SIGVTALRM, look)
-    signal.setitimer(signal.ITIMER_VIRTUAL, _INTERVAL, _INTERVAL)
+    earlier = signal.signal(signal.SIGVTALRM, poll)
+    signal.setitimer(signal.ITIMER_VIRTUAL, _POLL_INTERVAL, _POLL_INTERVAL)
     try:
         yield
     finally:

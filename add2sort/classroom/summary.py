@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 from html import escape
 
 from add2sort.classroom.assignments import Assignment
-from add2sort.classroom.final_grades import Standings
+from add2sort.classroom.final_grades import FinalGrades
 from add2sort.classroom.gradebook import Gradebook
-from add2sort.classroom.gradebook_row import NOTE, TOTAL, Row
+from add2sort.classroom.gradebook_row import NOTE, TOTAL, GradebookRow
 from add2sort.classroom.marks import NOT_MARKED, Mark, as_number, as_points
 from helpers import units
 
@@ -38,15 +38,17 @@ th i { display: inline-block; width: .7em; height: .7em; margin-right: .3em }
 </style><h1>Class summary</h1>"""
 
 
-def page(books: Sequence[Gradebook], found: Standings | None) -> bytes:
+def page(books: Sequence[Gradebook], grades: FinalGrades | None) -> bytes:
     parts = [_HEAD]
-    if found:
-        parts.append(f"<p>{len(found.graded)} of {len(found.students)} students have a grade.</p>")
+    if grades:
+        parts.append(
+            f"<p>{len(grades.graded)} of {len(grades.students)} students have a grade.</p>"
+        )
     for book in books:
         rows = [row for row in book.rows if row.marks and not row.fault and not row.left_out]
         parts += [_lesson(book.assignment, rows), _mistakes(book.assignment, rows)]
     noted = [f"{r.file}: {r.cell(NOTE)}" for book in books for r in book.rows if r.cell(NOTE)]
-    lists = (found.lists() if found else {}) | ({"Rows with a note": noted} if noted else {})
+    lists = (grades.to_review() if grades else {}) | ({"Rows with a note": noted} if noted else {})
     parts += ["<h2>To look at</h2>"] if lists else []
     for heading, lines in lists.items():
         parts.append(f"<h3>{heading} ({len(lines)})</h3>{_list(map(escape, lines[:_LINES_SHOWN]))}")
@@ -60,14 +62,14 @@ def _list(items: Iterable[str]) -> str:
     return "<ul>" + "".join(f"<li>{item}</li>" for item in items) + "</ul>"
 
 
-def _outcome(assignment: Assignment, row: Row, name: str) -> str:
+def _outcome(assignment: Assignment, row: GradebookRow, name: str) -> str:
     """The check's verdict, unless the instructor has set the points."""
     if (typed := as_number(row.typed.get(name, ""))) is None:
         return row.mark(name).status
     return "passed" if typed >= assignment.scheme.worth(name) else "wrong"
 
 
-def _lesson(assignment: Assignment, rows: list[Row]) -> str:
+def _lesson(assignment: Assignment, rows: list[GradebookRow]) -> str:
     about = units.plural(len(rows), "hand-in")
     if totals := [total for row in rows if (total := as_number(row.cell(TOTAL))) is not None]:
         mean, median = (as_points(f(totals)) for f in (statistics.mean, statistics.median))
@@ -88,7 +90,7 @@ def _lesson(assignment: Assignment, rows: list[Row]) -> str:
     return "\n".join([*lines, "</table>"])
 
 
-def _mistakes(assignment: Assignment, rows: list[Row]) -> str:
+def _mistakes(assignment: Assignment, rows: list[GradebookRow]) -> str:
     parts = []
     for name, task in assignment.exercises.items():
         alike: dict[str, list[str]] = {}

@@ -18,6 +18,7 @@ from pathlib import Path
 
 from add2sort.authoring import editions
 from add2sort.authoring.editions import cell_id
+from add2sort.retirements import retired_from
 from helpers import device, paths
 from helpers.course.answers import find_answer
 from helpers.course.contents import exercise_names
@@ -50,23 +51,25 @@ def statements_of_cells(*cells: NotebookNode) -> list[Statement]:
     return statements_in(cell.source for cell in cells if cell.cell_type == "code")
 
 
-def defines(cell: NotebookNode, name: str) -> bool:
+def _defines(cell: NotebookNode, name: str) -> bool:
     """Whether the cell sets out to define `name`. A half-written answer may not be Python yet."""
     start = rf"^((def|class) +{name}\b|{name} *[:=])"
     return cell.cell_type == "code" and bool(re.search(start, cell.source, re.MULTILINE))
 
 
-def exercise_place(cells: Sequence[NotebookNode], name: str) -> int | None:
+def _check_places(cells: Sequence[NotebookNode], name: str) -> list[int]:
+    """The indices of the cells that check the exercise `name`."""
+    return [i for i, c in enumerate(cells) if any(name in s.checks for s in statements_of_cells(c))]
+
+
+def _exercise_place(cells: Sequence[NotebookNode], name: str) -> int | None:
     """The last cell that defines `name` above its check. A lesson may use the name earlier too."""
-    checks = (
-        i for i, c in enumerate(cells) if any(name in s.checks for s in statements_of_cells(c))
-    )
-    check = next(checks, len(cells))
-    places = [i for i, cell in enumerate(cells) if defines(cell, name)]
+    check = min(_check_places(cells, name), default=len(cells))
+    places = [i for i, cell in enumerate(cells) if _defines(cell, name)]
     return max((i for i in places if i <= check), default=min(places, default=None))
 
 
-def old_cells(old: NotebookNode, new: NotebookNode, lesson: str) -> list[OldCell]:
+def _old_cells(old: NotebookNode, new: NotebookNode, lesson: str) -> list[OldCell]:
     """The cells of `old`, each with where it came from."""
     listed = old.metadata.get("add2sort", {}).get("cells")
     known = set((listed or json.loads(_IDS_OF_0_1_0.read_bytes()).get(lesson, "")).split())
@@ -84,7 +87,7 @@ def old_cells(old: NotebookNode, new: NotebookNode, lesson: str) -> list[OldCell
     return found
 
 
-def match(
+def _match_cells(
     cells: Sequence[OldCell],
     new: Sequence[NotebookNode],
     exercises: Mapping[str, int],
@@ -98,44 +101,43 @@ def match(
     for name, place in exercises.items():
         for given in (True, False):  # the learner's own cell, if they deleted the lesson's
             group = [c for c in cells if c.place is None and bool(c.origin) == given]
-            at = exercise_place([cell.node for cell in group], name)
+            at = _exercise_place([cell.node for cell in group], name)
             if at is not None and new[place].id in free:
                 group[at].place = free[new[place].id]
                 del free[new[place].id]
         free.pop(new[place].id, None)
 
     for cell in cells:
-        if cell.origin and cell.place is None and not any(defines(cell.node, n) for n in retired):
-            likeness = {name: _likeness(cell.node, new[place]) for name, place in free.items()}
-            if likeness and max(likeness.values()) > 0.6:
-                cell.place = free.pop(max(likeness, key=likeness.__getitem__))
+        if cell.origin and cell.place is None and not any(_defines(cell.node, n) for n in retired):
+            similarity = {name: _similarity(cell.node, new[place]) for name, place in free.items()}
+            if similarity and max(similarity.values()) > 0.6:
+                cell.place = free.pop(max(similarity, key=similarity.__getitem__))
 
 
-def _likeness(one: NotebookNode, other: NotebookNode) -> float:
+def _similarity(one: NotebookNode, other: NotebookNode) -> float:
     words = difflib.SequenceMatcher(None, one.source.split(), other.source.split())
     return words.ratio() if one.cell_type == other.cell_type else 0
 
 
-class Carried:
+class Migration:
     """The edition `new` of the lesson `source`, with the work that `old` holds.
 
     `retired` names the exercises that the lesson no longer has.
     """
 
-    def __init__(
-        self, old: NotebookNode, new: NotebookNode, source: Path, retired: Collection[str] = ()
-    ) -> None:
+    def __init__(self, old: NotebookNode, new: NotebookNode, source: Path) -> None:
         self.answers: list[str] = []  # the exercises whose answers were carried
         self.other_cells = 0  # how many more were
         self.remarks: list[str] = []  # on what was not, or may need a look
-        self._old, self._new, self._source, self._retired = old, new, source, set(retired)
-        self._cells = old_cells(old, new, source.stem)
+        self._old, self._new, self._source = old, new, source
+        self._retired = set(retired_from(source))
+        self._cells = _old_cells(old, new, source.stem)
         self._code = with_mutations(statements_of_cells(*old.cells), "")
         self._live: list[NotebookNode] = []  # the learner's code cells in the result
 
-        places = {name: exercise_place(new.cells, name) for name in exercise_names(source)}
+        places = {name: _exercise_place(new.cells, name) for name in exercise_names(source)}
         self._exercises = {name: at for name, at in places.items() if at is not None}
-        match(self._cells, new.cells, self._exercises, retired)
+        _match_cells(self._cells, new.cells, self._exercises, self._retired)
         self._result = self._runnable(self._merged())
         for name in self._exercises:
             self._confirm(name)
@@ -147,7 +149,7 @@ class Carried:
     def notebook(self, note: str) -> NotebookNode:
         """The result, with `note` at its top until the next upgrade."""
         notebook = copy.deepcopy(self._new)
-        notebook.cells = [_passing_note(note), *self._result]
+        notebook.cells = [_temporary_note(note), *self._result]
         notebook.metadata.kernelspec = self._old.metadata.get(
             "kernelspec", notebook.metadata.kernelspec
         )
@@ -179,7 +181,9 @@ class Carried:
                     slots[last].insert(1, self._new_starter(name, given))
             elif reason := self._why_it_has_no_place(cell):
                 where = "at the end" if cell.place is None else "below the new version"
-                slots[-1 if cell.place is None else last].append(self._as_text(cell, reason, where))
+                slots[-1 if cell.place is None else last].append(
+                    self._as_markdown(cell, reason, where)
+                )
             else:
                 while last < len(new) and new[last].source.startswith(editions.HINT):
                     last += 1
@@ -190,7 +194,7 @@ class Carried:
         return next((name for name, place in self._exercises.items() if place == cell.place), "")
 
     def _why_it_has_no_place(self, cell: OldCell) -> str:
-        if retired := [name for name in sorted(self._retired) if defines(cell.node, name)]:
+        if retired := [name for name in sorted(self._retired) if _defines(cell.node, name)]:
             return f"Your answer to `{retired[0]}`, an exercise that the lesson no longer has"
         if cell.origin:
             fate = "dropped" if cell.place is None else "changed"
@@ -217,7 +221,7 @@ class Carried:
                 if cell.place is not None:
                     result.append(self._new.cells[cell.place])
                 reason = f"Your cell `{_label(cell)}` {problem}"
-                result.append(self._as_text(cell, reason, "in its place"))
+                result.append(self._as_markdown(cell, reason, "in its place"))
                 continue
             else:
                 self.other_cells += 1
@@ -278,7 +282,7 @@ class Carried:
         names &= _read_by(statements_of_cells(*now)) - _read_by(statements_of_cells(*then))
         return f"would overwrite `{min(names)}`, which the new edition needs" if names else ""
 
-    def _as_text(self, cell: OldCell, reason: str, where: str) -> NotebookNode:
+    def _as_markdown(self, cell: OldCell, reason: str, where: str) -> NotebookNode:
         self.remarks.append(f"{reason}: kept as text, {where}.")
         text = cell.node.source if cell.node.cell_type == "markdown" else _fenced(cell.node)
         note = new_markdown_cell(f"**From your earlier copy.** {reason}:\n\n{text}")
@@ -290,7 +294,7 @@ class Carried:
     def _new_starter(self, name: str, given: NotebookNode) -> NotebookNode:
         self.remarks.append(f"The cell of `{name}` has changed: the new one is shown below yours.")
         summary = f"The new edition has changed the cell of <code>{name}</code>. See how it starts."
-        return _passing_note(
+        return _temporary_note(
             f"<details><summary>{summary}</summary>\n\n{_fenced(given)}\n\n</details>"
         )
 
@@ -314,11 +318,7 @@ class Carried:
         if name not in self.answers:
             self.answers.append(name)
         if answer_in(self._result).keys() != before.keys():
-            checks = [
-                place
-                for place, cell in enumerate(self._result)
-                if any(name in s.checks for s in statements_of_cells(cell))
-            ]
+            checks = _check_places(self._result, name)
             at, code = checks[-1] if checks else len(self._result), list(before.values())
             above = statements_of_cells(*self._result[:at])
             lost = self._lost_definitions(code, len(self._code), above, frozenset())
@@ -374,9 +374,9 @@ def _code_cell(why: str, statements: Sequence[Statement]) -> NotebookNode:
     return new_code_cell("\n".join(lines), id=str(uuid.uuid4()))
 
 
-def _passing_note(text: str) -> NotebookNode:
+def _temporary_note(text: str) -> NotebookNode:
     """A cell that counts as the course's, so that the next upgrade drops it."""
-    return new_markdown_cell(text, id=editions.cell_id(text))
+    return new_markdown_cell(text, id=cell_id(text))
 
 
 def _fenced(cell: NotebookNode) -> str:

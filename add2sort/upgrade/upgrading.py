@@ -7,8 +7,7 @@ from typing import Any
 from urllib.parse import quote
 
 from add2sort.authoring import editions
-from add2sort.retirements import EARLIER_EDITIONS
-from add2sort.upgrade.migrate import Carried, statements_of_cells
+from add2sort.upgrade.migrate import Migration, statements_of_cells
 from add2sort.upgrade.work_folder import back_up, digest
 from helpers import units
 from helpers.course import contents
@@ -38,11 +37,13 @@ def upgrade(folder: Path, originals: Mapping[str, bytes], ledger: dict[str, str]
         return
     for name in outdated:
         try:
-            told = _upgrade(folder, name, originals[name], ledger.get(name), renamed.get(name, []))
+            messages = _upgrade(
+                folder, name, originals[name], ledger.get(name), renamed.get(name, [])
+            )
         except ValueError as error:
             print(f"{name} is left as it is: {error}. Rename it to get the new edition.")
             continue
-        print("\n".join(told) or f"{name}: updated. You had not changed it.", flush=True)
+        print("\n".join(messages) or f"{name}: updated. You had not changed it.", flush=True)
         ledger[name] = digest(originals[name])
         ledger.update({copy.name: digest(copy.read_bytes()) for copy in renamed.get(name, [])})
 
@@ -53,8 +54,8 @@ def _is_outdated(mine: bytes, original: bytes, copied: str | None) -> bool:
     if digest(mine) == copied:
         return True
     # A notebook's own word counts first: an open editor may have saved the old edition again.
-    edition = _stamp(mine)
-    return edition != _stamp(original) if edition else copied != digest(original)
+    edition = _course_metadata(mine)
+    return edition != _course_metadata(original) if edition else copied != digest(original)
 
 
 def _upgrade(
@@ -68,33 +69,36 @@ def _upgrade(
         replace_file(path, original)
         return []
     source, new = find_lesson(Path(name).stem), _read(original)
-    retired = [one for old in EARLIER_EDITIONS.get(source.stem, []) for one in old.retired]
     olds = {file: _read(file.read_bytes()) for file in ([] if untouched else [path]) + renamed}
     for old in olds.values() if path.parent == folder else ():
         for exercise in _passed_in(old):
             contents.record(folder, source, exercise, "passed")
-    tried = {file: Carried(old, new, source, retired) for file, old in olds.items()}
-    worked = [file for file in tried if tried[file].has_work]
-    told = [f"{name}: your copy {f.name!r} is left as it is, and not carried." for f in worked[1:]]
+    migrations = {file: Migration(old, new, source) for file, old in olds.items()}
+    worked = [file for file in migrations if migrations[file].has_work]
+    messages = [
+        f"{name}: your copy {f.name!r} is left as it is, and not carried." for f in worked[1:]
+    ]
     if worked[:1] == [path] and not _is_outdated(mine, original, copied):
-        return told
+        return messages
 
     kept = "" if untouched else back_up(folder, name, mine)
     if not worked:
         replace_file(path, original)
         return []
-    carried, old_file = tried[worked[0]], kept if worked[0] == path else worked[0].name
-    others = f" and {units.plural(carried.other_cells, 'other cell')}" * bool(carried.other_cells)
+    migration, old_file = migrations[worked[0]], kept if worked[0] == path else worked[0].name
+    others = f" and {units.plural(migration.other_cells, 'other cell')}" * bool(
+        migration.other_cells
+    )
     summary = (
-        f"Carried {units.plural(len(carried.answers), 'answer')}{others} into the new edition."
+        f"Carried {units.plural(len(migration.answers), 'answer')}{others} into the new edition."
     )
     note = f"**{summary}** [Your old file]({quote(old_file)}) is as you left it."
     note += " If one of your cells fails now, Run All shows its error and goes on."
-    note += "".join(f"\n- {remark}" for remark in carried.remarks)
-    text = editions.to_text(carried.notebook(note))
+    note += "".join(f"\n- {remark}" for remark in migration.remarks)
+    text = editions.to_text(migration.notebook(note))
     replace_file(path, text.encode(errors="backslashreplace"), like=worked[0])
-    remarks = [f"  - {remark}" for remark in carried.remarks]
-    return [f"{name}: {summary} Old file: {old_file!r}", *remarks, *told]
+    remarks = [f"  - {remark}" for remark in migration.remarks]
+    return [f"{name}: {summary} Old file: {old_file!r}", *remarks, *messages]
 
 
 def _renamed_copies(
@@ -105,14 +109,16 @@ def _renamed_copies(
     others = [p for p in folder.glob("*.ipynb") if p.name not in originals and p.is_file()]
     for path in sorted(others, key=lambda path: -path.stat().st_mtime):
         try:
-            if path.name in ledger or not (edition := _stamp(content := path.read_bytes())):
+            if path.name in ledger or not (
+                edition := _course_metadata(content := path.read_bytes())
+            ):
                 continue
             texts = [cell.source for cell in _read(content).cells]
         except (OSError, ValueError):
             continue
         for name, original in originals.items():
             is_lesson = "/" not in name and any(t.startswith(f"# {name[:2]} · ") for t in texts)
-            if is_lesson and edition != _stamp(original):
+            if is_lesson and edition != _course_metadata(original):
                 found.setdefault(name, []).append(path)
     return found
 
@@ -131,7 +137,7 @@ def _read(content: bytes) -> NotebookNode:
     """The cells, the kernel and the course's list of cell ids, as a valid notebook."""
     try:
         found = json.loads(content)
-        metadata: dict[str, Any] = {"add2sort": {"cells": _stamp(content, "cells")}}
+        metadata: dict[str, Any] = {"add2sort": {"cells": _course_metadata(content, "cells")}}
         kernel = {"kernelspec": (found.get("metadata") or {}).get("kernelspec")}
         if isvalid({**_EMPTY, "metadata": kernel}):
             metadata |= kernel
@@ -150,7 +156,7 @@ def _valid_cell(found: dict[str, Any]) -> NotebookNode:
     return cell
 
 
-def _stamp(content: bytes, key: str = "generated") -> str:
+def _course_metadata(content: bytes, key: str = "generated") -> str:
     """What the course wrote in a notebook's metadata: by default, which edition it is."""
     try:
         return str(json.loads(content)["metadata"]["add2sort"][key] or "")

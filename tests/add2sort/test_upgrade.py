@@ -18,7 +18,7 @@ import pytest
 from add2sort import cli
 from add2sort.authoring import editions, executing
 from add2sort.start import copy_lessons
-from add2sort.upgrade.migrate import Carried, statements_of_cells
+from add2sort.upgrade.migrate import Migration, statements_of_cells
 from helpers import paths
 from helpers.checks import hints_of
 from helpers.course import contents
@@ -419,6 +419,6 @@ def test_the_check_finds_the_same_answer_however_the_cells_were_moved(seed):
         if chance.random() < 0.7:
             old.cells.insert(chance.randrange(len(old.cells)), cell)
     before = answer(old)
-    new = Carried(old, read(paths.NOTEBOOKS / ONE), find_lesson(ONE)).notebook("")
+    new = Migration(old, read(paths.NOTEBOOKS / ONE), find_lesson(ONE)).notebook("")
     assert not before or answer(new) == before
     assert all(place(new, f"return {number}") for number in range(3))

@@ -7,7 +7,7 @@ import zipfile
 
 import pytest
 from add2sort import cli
-from add2sort.classroom.grader_process import Marker
+from add2sort.classroom.grader_process import GraderProcess
 from add2sort.classroom.marks import Mark
 from add2sort.classroom.sandbox import NoSandbox, Sandbox
 from helpers.checks import exercises_of
@@ -77,14 +77,14 @@ def answering(*verdicts, lesson="01"):
 def pretend_to_mark(monkeypatch):
     """For tests of what happens around the marking. No code is run, so there is no sandbox."""
 
-    def mark(marker, name, answer):
+    def mark(grader, name, answer):
         if answer.source.endswith("KeyboardInterrupt"):
             raise KeyboardInterrupt
         if answer.source.endswith("= 1"):
             return Mark("passed", "Right.")
         return Mark("wrong", f"It is not {answer.source.partition('= ')[2]}.", credit=0.5)
 
-    monkeypatch.setattr(Marker, "mark", mark)
+    monkeypatch.setattr(GraderProcess, "mark", mark)
     monkeypatch.setattr(Sandbox, "hiding", lambda *secrets: "no sandbox")
 
 

@@ -18,8 +18,8 @@ import yaml
 from add2sort import cli
 from add2sort.authoring import editions
 from add2sort.classroom import gradescope, sandbox, seccomp
-from add2sort.classroom.assignments import Assignment, Scheme
-from add2sort.classroom.grader_process import Limits, Marker
+from add2sort.classroom.assignments import Assignment, MarkingScheme
+from add2sort.classroom.grader_process import GraderProcess, ResourceLimits
 from add2sort.classroom.marks import NOT_MARKED, Mark
 from helpers import paths
 from helpers.notebook.answer_source import Written
@@ -228,8 +228,10 @@ def test_a_private_exercise_is_graded_and_a_huge_number_is_only_wrong(tmp_path):
 @needs_sandbox
 def test_the_autograder_runs_from_its_own_copy_of_the_package(tmp_path):
     root, home = tmp_path / "autograder", tmp_path / "opt"
-    scheme = Scheme(points={"places": 3}, partial_credit=True)
-    (tmp_path / "a.zip").write_bytes(gradescope.archive(Assignment.at(EXAMPLE).under(scheme)))
+    scheme = MarkingScheme(points={"places": 3}, partial_credit=True)
+    (tmp_path / "a.zip").write_bytes(
+        gradescope.autograder_zip(Assignment.at(EXAMPLE).under(scheme))
+    )
     shutil.unpack_archive(tmp_path / "a.zip", root / "source")
     shutil.copy(root / "source" / "run_autograder", root)
     # What setup.sh does, with this environment for the one that it would download.
@@ -263,13 +265,13 @@ def test_the_autograder_says_when_the_wrong_file_was_handed_in(tmp_path):
 def test_the_autograder_s_limits_lie_inside_the_container_s():
     limits = gradescope.limits_for(gradescope.ADVISED_MEMORY)
     assert limits.container_memory < gradescope.ADVISED_MEMORY == 2e9
-    assert limits.seconds == Limits().seconds
+    assert limits.seconds == ResourceLimits().seconds
     assert limits.deadline - time.monotonic() < gradescope.SECONDS < 600
 
 
 def results_of(root, monkeypatch, source, cells, mark):
     """What Gradescope is given for `cells`, when every check comes to `mark`."""
-    monkeypatch.setattr(Marker, "mark", lambda *_: mark)
+    monkeypatch.setattr(GraderProcess, "mark", lambda *_: mark)
     monkeypatch.setattr(sandbox.Sandbox, "hiding", lambda *secrets: "no sandbox")
     files = {f"source/assignment/{source.name}": source.read_bytes(), "submission/a.ipynb": cells}
     gradescope.main(hand_in(root, files))
@@ -341,7 +343,7 @@ def test_a_small_container_without_bubblewrap(tmp_path, monkeypatch, listener):
 
     monkeypatch.setattr(sandbox.Sandbox, "hiding", refuse)
     monkeypatch.setattr(
-        gradescope, "limits_for", lambda memory: Limits(container_memory=1_500_000_000)
+        gradescope, "limits_for", lambda memory: ResourceLimits(container_memory=1_500_000_000)
     )
     lesson = Assignment.named("1").source
     cells = cells_of(
@@ -357,6 +359,8 @@ def test_a_small_container_without_bubblewrap(tmp_path, monkeypatch, listener):
 
 
 def test_an_answer_for_which_no_time_is_left_is_not_given_zero():
-    marker = Marker(EXAMPLE, None, Limits(deadline=time.monotonic()), threading.Event())
-    mark = marker.mark("places", Written("places = 1", "places"))
+    grader = GraderProcess(
+        EXAMPLE, None, ResourceLimits(deadline=time.monotonic()), threading.Event()
+    )
+    mark = grader.mark("places", Written("places = 1", "places"))
     assert not mark.decided and "time for the whole submission" in mark.note

@@ -85,12 +85,12 @@ def test_an_endless_answer_is_stopped(tmp_path):
 
 
 def test_ctrl_c_keeps_what_was_marked(tmp_path, monkeypatch):
-    def until_the_second(marker, name, answer):
+    def until_the_second(grader, name, answer):
         if name == "scale":
             raise KeyboardInterrupt
         return Mark("passed", "")
 
-    monkeypatch.setattr(grader_process.Marker, "mark", until_the_second)
+    monkeypatch.setattr(grader_process.GraderProcess, "mark", until_the_second)
     folder = hand_in(tmp_path / "in", {"a.ipynb": only(lane_counts=COUNTS, scale=SCALE)})
     assert cli.main(["grade", str(folder), "--out", str(tmp_path / "out")]) == 130
     marks, note = rows(tmp_path / "out")["a.ipynb"]

@@ -5,7 +5,7 @@ import json
 import pytest
 from add2sort.classroom import assignments, autograde, gradescope, submissions
 from add2sort.classroom.assignments import Assignment
-from add2sort.classroom.grader_process import Limits, Marker
+from add2sort.classroom.grader_process import GraderProcess, ResourceLimits
 from add2sort.classroom.marks import Mark
 from add2sort.retirements import EARLIER_EDITIONS
 from helpers.checks import exercises_of
@@ -88,9 +88,9 @@ def test_without_a_gpu_the_cub_exercise_is_compiled_in_the_sandbox(tmp_path):
 @pytest.mark.no_gpu
 def test_a_limit_that_the_compiler_meets_is_not_a_zero(tmp_path, monkeypatch):
     stopped = Mark("wrong", "Your code had to be stopped.", note="ran out of time")
-    monkeypatch.setattr(Marker, "mark", lambda *_: stopped)
+    monkeypatch.setattr(GraderProcess, "mark", lambda *_: stopped)
     result = prepared(tmp_path, TEN, cells_of(TEN, solved=False, **{CUB: solution(TEN, CUB)}))
-    autograde.mark_all(Assignment.at(TEN), [result], None, Limits(), 1, lambda _: None)
+    autograde.mark_all(Assignment.at(TEN), [result], None, ResourceLimits(), 1, lambda _: None)
     report = gradescope.report(Assignment.at(TEN), result, "")
     assert f"Not marked here: {CUB}." in report["output"]
     assert report["tests"][-1]["output"] == "Marking it needs a GPU."

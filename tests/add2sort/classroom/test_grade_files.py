@@ -70,7 +70,7 @@ def test_every_file_is_found_at_any_depth_under_any_name(tmp_path):
 
 
 def test_an_archive_past_a_limit_costs_only_its_own_row(tmp_path, monkeypatch):
-    monkeypatch.setattr(archives, "NESTED", archives.Allowance(10, 100_000))
+    monkeypatch.setattr(archives, "NESTED", archives.Quota(10, 100_000))
     deep = zipped({"a.ipynb": CODE})
     for _ in range(archives.MAX_DEPTH):
         deep = zipped({"z.zip": deep})
@@ -89,13 +89,13 @@ def test_an_archive_past_a_limit_costs_only_its_own_row(tmp_path, monkeypatch):
         "deep.zip/z.zip/z.zip/z.zip": "archives are nested more than 4 deep",
         "fine.ipynb": "",
     }
-    monkeypatch.setattr(archives, "ON_DISK", archives.Allowance(4, 10**9))
+    monkeypatch.setattr(archives, "ON_DISK", archives.Quota(4, 10**9))
     with pytest.raises(ValueError, match="all.zip: the archive holds more than 4 files"):
         submissions.collect(tmp_path / "all.zip")
 
 
 def test_one_student_s_archive_has_the_same_limits_in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.setattr(archives, "NESTED", archives.Allowance(10, 100_000, code=12))
+    monkeypatch.setattr(archives, "NESTED", archives.Quota(10, 100_000, code=12))
     monkeypatch.setattr(archives, "_MAX_LISTED", 20)
     files = {
         "one_1_2_hw.zip": zipped({f"{n}.ipynb": CODE for n in range(3)}),

@@ -318,7 +318,7 @@ def test_typed_points_and_several_lessons_reach_the_import(tmp_path, pretending)
 )
 def test_a_roster_that_cannot_be_used_is_refused(tmp_path, content, column, complaint):
     with pytest.raises(ValueError, match=complaint):
-        lms.read(hand_in(tmp_path, {"r.csv": content}) / "r.csv", column)
+        lms.read_roster(hand_in(tmp_path, {"r.csv": content}) / "r.csv", column)
 
 
 def test_the_summary_counts_each_student_once_and_keeps_text_as_text(tmp_path, pretending):

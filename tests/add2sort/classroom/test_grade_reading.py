@@ -46,7 +46,7 @@ def answer_in(submission, source, name):
 def test_each_lesson_is_recognised_and_its_answers_are_found(read, source):
     solved, blank = cells_of(source), read(cells_of(source, solved=False))
     assignment = Assignment.at(source)
-    assert grade.recognise([blank], []) == {source.stem: 0}
+    assert grade.count_attempts([blank], []) == {source.stem: 0}
     checks_gone = [cell for cell in solved if not cell.startswith("lesson.check")]
     for submission in map(read, (solved, checks_gone, solved[::-1])):
         for name in assignment.exercises:
@@ -222,9 +222,9 @@ def test_a_gpu_exercise_is_listed_as_not_marked(read):
     assert (mark.status, mark.note) == ("not marked", "marking it needs a GPU")
 
 
-def doubts(submission):
+def review_flags(submission):
     result = autograde.prepare(Assignment.at(LESSON), submission)
-    return result.doubts["lane_counts"]
+    return result.review_flags["lane_counts"]
 
 
 @pytest.mark.parametrize(
@@ -239,16 +239,16 @@ def doubts(submission):
     ],
 )
 def test_a_zero_that_deserves_a_look(read, cells, expected):
-    assert [expected in doubt for doubt in doubts(read(cells))] == [True] * bool(expected)
+    assert [expected in flag for flag in review_flags(read(cells))] == [True] * bool(expected)
 
 
 def test_another_edition_and_a_pass_on_show_deserve_a_look(read):
     handout = Assignment.at(LESSON).handout()
-    assert doubts(read(json.dumps(handout).encode())) == []
+    assert review_flags(read(json.dumps(handout).encode())) == []
     handout.metadata.add2sort["generated"] = "0" * 16
     check = next(cell for cell in handout.cells if cell.source == CHECK)
     check.outputs = [{"data": {"text/plain": [repr(Verdict("passed", "Right."))]}}]
-    assert doubts(read(json.dumps(handout).encode())) == [
+    assert review_flags(read(json.dumps(handout).encode())) == [
         "the notebook shows it as passed",
         "the notebook is of another edition",
     ]

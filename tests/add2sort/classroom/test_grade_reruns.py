@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from add2sort.classroom import gradebook
-from add2sort.classroom.grader_process import Marker
+from add2sort.classroom.grader_process import GraderProcess
 from add2sort.classroom.marks import Mark
 from support import DATA
 from support.handing_in import (
@@ -69,11 +69,11 @@ def test_what_was_typed_survives(folder, out, saved):
     for handed_in in (None, folder / A, folder):
         assert run_grade(handed_in, out) == 0
         a, b, paper = map(
-            {r["file"]: r for r in gradebook.sheet_in(out).rows}.get, [A, B, "on paper"]
+            {r["file"]: r for r in gradebook.read_csv(out).rows}.get, [A, B, "on paper"]
         )
         assert (a["scale"], a["total"], a["Comment"]) == (half, f"1{half[1:]}", typed["Comment"])
         assert a["note"] == "scale: set by hand, in place of 0; asked in class"
-        assert (b["total"], paper["total"], len(gradebook.sheet_in(out).rows)) == ("3", "4", 4)
+        assert (b["total"], paper["total"], len(gradebook.read_csv(out).rows)) == ("3", "4", 4)
     feedback = (out / "feedback" / "a.txt").read_text()
     assert "Total: 1.5 of 4" in feedback and "see me" in feedback and "asked" not in feedback
 
@@ -94,7 +94,7 @@ def test_a_tidied_heading_is_still_its_exercise(out):
     path = out / "gradebook.csv"
     path.write_bytes(b"Marks, week 1\n" + path.read_bytes().replace(b"block_m", b"Block M"))
     assert run_grade(None, out) == 0
-    sheet = gradebook.sheet_in(out)
+    sheet = gradebook.read_csv(out)
     assert sheet.above == [["Marks", "week 1"]] and "2" in [row["total"] for row in sheet.rows]
 
 
@@ -149,7 +149,7 @@ def test_a_killed_run_loses_no_mark_and_no_edit(folder, out, tmp_path, monkeypat
             shutil.copytree(out, tmp_path / "killed")
         return Mark("passed", "")
 
-    monkeypatch.setattr(Marker, "mark", copying)
+    monkeypatch.setattr(GraderProcess, "mark", copying)
     grade(hand_in(folder, {"new.ipynb": answering(1, 1)}) / "new.ipynb", out)
     with open(tmp_path / "killed" / "record.json", "a") as record:
         record.write('{"file":"new.ip')
@@ -191,7 +191,9 @@ def test_ctrl_c_leaves_every_earlier_mark(folder, out, monkeypatch):
         B: ("0,0,0,0,0", "these marks are for an earlier version of the file")
     }
     assert grade(hand_in(folder, {B: answering(1, 1)}), out) == before | {B: ("1,1,0,0,2", "")}
-    monkeypatch.setattr(Marker, "mark", lambda *_: Mark("not marked", "No GPU.", note="no GPU"))
+    monkeypatch.setattr(
+        GraderProcess, "mark", lambda *_: Mark("not marked", "No GPU.", note="no GPU")
+    )
     assert grade(folder, out)[B] == ("1,1,0,0,2", "")
 
 
@@ -217,7 +219,7 @@ def test_an_edit_that_is_saved_during_a_run_survives(folder, out, monkeypatch):
         edit(out, {B: {"differences": "1"}})
         return Mark("passed", "")
 
-    monkeypatch.setattr(Marker, "mark", typing)
+    monkeypatch.setattr(GraderProcess, "mark", typing)
     assert grade(folder / A, out)[B][0] == "0,0,0,1,1"
 
 
@@ -287,7 +289,7 @@ def test_a_gradebook_of_0_1_0_keeps_its_edits_and_takes_new_marks(tmp_path):
     folder = hand_in(tmp_path / "in", {zoe: answering(1, 1), "b.ipynb": answering(0, 0)})
     for handed_in in (folder / zoe, folder):
         assert run_grade(handed_in, out) == 0
-        empty, a, b = gradebook.sheet_in(out).rows
+        empty, a, b = gradebook.read_csv(out).rows
         assert (empty["file"], empty["note"]) == ("'=c.ipynb", "the file is empty")
         assert (a["file"], a["total"], a["note"]) == (zoe, "2", "")
         assert (b["scale"], b["total"], b["late"]) == ("1", "1", "2 days")

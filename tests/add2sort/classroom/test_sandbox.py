@@ -13,7 +13,7 @@ import pytest
 import torch
 from add2sort import cli
 from add2sort.classroom import sandbox
-from add2sort.classroom.grader_process import Limits, Marker
+from add2sort.classroom.grader_process import GraderProcess, ResourceLimits
 from gpusim.core import hardware
 from gpusim.worker import replies
 from helpers import paths
@@ -125,12 +125,12 @@ def report():
     sent = "".join("".join(entry[2]) for entry in linecache.cache.values() if len(entry) == 4)
     return socket.gethostname(), "THE REF" + "ERENCE" in sent, "@exer" + "cise" in sent
 """
-    marker = Marker(private, box, Limits(), threading.Event())
+    grader = GraderProcess(private, box, ResourceLimits(), threading.Event())
     try:
-        mark = marker.mark("report", Written(answer, "report"))
+        mark = grader.mark("report", Written(answer, "report"))
         assert mark.message == repr((("sandbox", False, False),) * 2)
     finally:
-        marker.stop()
+        grader.stop()
 
 
 @needs_sandbox
@@ -151,11 +151,11 @@ def custom_kernel(data):
 @pytest.mark.slow
 def test_a_bug_in_a_private_check_is_unmarked_and_shown_to_the_instructor(box, tmp_path, capfd):
     (private := tmp_path / "private.py").write_text(SHARES_THE_WORKER.replace("repr((", "rper(("))
-    marker = Marker(private, box, Limits(), threading.Event())
+    grader = GraderProcess(private, box, ResourceLimits(), threading.Event())
     try:
-        mark = marker.mark("report", Written("report = int", "report"))
+        mark = grader.mark("report", Written("report = int", "report"))
     finally:
-        marker.stop()
+        grader.stop()
     assert not mark.decided and "rper" not in repr(mark)
     assert "line 9, in report\nNameError: name 'rper'" in capfd.readouterr().err
 
