@@ -1,7 +1,8 @@
 """The `add2sort` command.
 
-It imports the course only once the arguments are read, so help and usage errors do not wait for
-torch.
+Each command is the function of that name in the command's module, and gets the options as keyword
+arguments. The module is imported only after the arguments are parsed, so that help and usage
+errors do not wait for torch.
 """
 
 import argparse
@@ -111,6 +112,7 @@ def parser() -> argparse.ArgumentParser:
 
 
 def _start_options(argv: list[str]) -> dict[str, Any]:
+    """The options of `start`. The arguments after `--` are passed on to JupyterLab."""
     cut = argv.index("--") if "--" in argv else len(argv)
     options, unknown = parser().parse_known_args(argv[:cut])
     if unknown:

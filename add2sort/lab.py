@@ -10,7 +10,7 @@ WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
 def environment(variables: Mapping[str, str]) -> dict[str, str]:
-    """`variables`, changed so that Jupyter finds the additions, and its terminals the command."""
+    """`variables`, with the paths by which Jupyter finds `jupyter/`, and a terminal `add2sort`."""
     additions = str(Path(__file__).with_name("jupyter"))
     added = {"JUPYTER_PATH": additions, "JUPYTER_CONFIG_PATH": additions}
     added["PATH"] = sysconfig.get_path("scripts")
@@ -21,7 +21,7 @@ def environment(variables: Mapping[str, str]) -> dict[str, str]:
 
 
 def save_explorers_as_pictures(model: dict[str, Any], **_: Any) -> None:
-    """Leave an explorer's widget out of a saved notebook: after its kernel, it shows an error."""
+    """Save only the picture of an interactive figure: its widget shows an error in a new kernel."""
     if model.get("type") == "notebook":
         for cell in model.get("content", {}).get("cells", ()):
             for output in cell.get("outputs", ()):
@@ -35,11 +35,12 @@ def _link_jupyter_server_extension(server: Any) -> None:
 
 
 def _load_jupyter_server_extension(server: Any) -> None:
-    # Not until all extensions have loaded, because jupytext's replaces the contents manager.
+    # Wait until all extensions have loaded, because jupytext replaces the contents manager.
     server.io_loop.add_callback(
         lambda: server.contents_manager.register_pre_save_hook(save_explorers_as_pictures)
     )
-    # A terminal opens where the server is. Of the paths in its options, only these are read later.
+    # A terminal opens in the server's working directory, so move to the lessons. The TLS files are
+    # read after that move, so their paths have to be absolute.
     for option in {"certfile", "keyfile", "ca_certs"}.intersection(server.ssl_options or ()):
         server.ssl_options[option] = os.path.abspath(server.ssl_options[option])
     os.chdir(server.root_dir)

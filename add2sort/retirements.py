@@ -1,4 +1,7 @@
-"""Notebooks from an earlier version of a lesson, some of whose exercises have been retired."""
+"""The exercises that earlier editions of a lesson had, and that the lesson no longer has.
+
+Upgrading keeps an answer to a retired exercise as text. Grading lists it, and does not give it 0.
+"""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -9,15 +12,15 @@ from pathlib import Path
 class Edition:
     version: str
     kept: tuple[str, ...]  # the exercises that the lesson still has
-    retired: tuple[str, ...]  # their names are never used again
+    retired: tuple[str, ...]  # the exercises that it has lost. Never use their names again
 
     @property
     def exercises(self) -> frozenset[str]:
         return frozenset(self.kept + self.retired)
 
 
-# By lesson. To retire an exercise, list the last version that had it, and move its name to
-# `retired` in the versions before that.
+# By lesson. To retire an exercise, add the last version that had it. In each older version that is
+# listed, move the exercise's name from `kept` to `retired`.
 EARLIER_EDITIONS = {
     "09_cuda_cpp": [
         Edition(
@@ -30,10 +33,10 @@ EARLIER_EDITIONS = {
 
 
 def edition_of(source: Path, names: Collection[str]) -> Edition | None:
-    """The earlier edition that a notebook is most like, if it defines a retired exercise."""
+    """The earlier edition that fits a notebook's `names` best. None if no name is retired."""
     editions = EARLIER_EDITIONS.get(source.stem, [])
     possible = [edition for edition in editions if any(name in names for name in edition.retired)]
-    # Of two that have as many of the notebook's exercises, the one that it lacks least of.
+    # The edition that shares the most exercises with the notebook. In a tie, the smaller edition.
     return max(
         possible,
         key=lambda one: (len(one.exercises.intersection(names)), -len(one.exercises)),

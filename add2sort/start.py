@@ -40,7 +40,7 @@ def copy_lessons(folder: Path, solutions: bool = False) -> None:
     """
     if folder.resolve().is_relative_to(paths.NOTEBOOKS):
         raise ValueError(f"{folder} holds the course's generated notebooks; choose another folder")
-    ledger = read_ledger(folder)  # for each copy, the digest of the course's file at the time
+    ledger = read_ledger(folder)
     originals = {n: path.read_bytes() for n, path in _originals(folder, solutions)}
     missing = [name for name in originals if _is_missing(folder / name)]
     for name in missing:
@@ -61,7 +61,7 @@ def copy_lessons(folder: Path, solutions: bool = False) -> None:
         if copy.read_bytes() == content:
             ledger[name] = digest(content)
     write_ledger(folder, ledger)
-    if device.CAN_RUN:  # finding an answer takes torch and Triton
+    if device.CAN_RUN:  # The upgrade imports torch and Triton, which this machine may lack.
         from add2sort.upgrade.upgrading import upgrade
 
         notebooks = {name: originals[name] for name in originals if name.endswith(".ipynb")}
@@ -71,14 +71,14 @@ def copy_lessons(folder: Path, solutions: bool = False) -> None:
 
 
 def _is_missing(copy: Path) -> bool:
-    """An empty file counts, unless Jupyter can restore it from the backup of an unfinished save."""
+    """An empty file counts as missing, unless Jupyter has a backup from an unfinished save."""
     if not copy.exists():
         return True
     return not copy.stat().st_size and not copy.with_name(f".~{copy.name}").exists()
 
 
 def _originals(folder: Path, solutions: bool) -> Iterator[tuple[str, Path]]:
-    """Each of the course's files that belongs in `folder`, after its name there."""
+    """Each of the course's files that belongs in `folder`: its name there, and its own path."""
     for path in sorted(paths.NOTEBOOKS.glob("*.ipynb")) + sorted(paths.SOLUTIONS.glob("*.ipynb")):
         name = path.relative_to(paths.NOTEBOOKS).as_posix()
         if solutions or path.parent == paths.NOTEBOOKS or (folder / name).exists():

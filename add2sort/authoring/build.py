@@ -40,6 +40,7 @@ def notebook_of(source: Path, solutions: bool) -> NotebookNode:
 
 
 def _build(source: Path, execute: bool) -> bool:
+    """Write one lesson's two notebooks. Returns False if the solutions could not be updated."""
     name = source.with_suffix(".ipynb").name
     _write(paths.NOTEBOOKS / name, notebook_of(source, solutions=False))
     solutions = notebook_of(source, solutions=True)
@@ -85,7 +86,7 @@ def carry_outputs(saved: Path, solutions: NotebookNode) -> bool:
 
 
 def _digests(cell: NotebookNode) -> list[str]:
-    """Equal for two cells that do the same. A magic such as `%%time` adds to the outputs."""
+    """Equal for two cells whose code does the same. Magics count, since `%%time` prints output."""
     magics = [line for line in cell.source.splitlines() if "%time" in line or line[:2] == "%%"]
     return magics + [statement.digest for statement in statements_of(cell.source)]
 

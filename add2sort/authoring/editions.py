@@ -43,19 +43,19 @@ def edition(
     notebook = nbformat.v4.new_notebook(cells=cells)
     notebook.metadata.kernelspec = _KERNEL
     notebook.metadata.language_info = {"name": "python"}
-    # After an upgrade, the ids tell a lesson's cell that was edited from one that was added.
+    # An upgrade uses these ids to tell a lesson's cell that was edited from a cell that was added.
     ids = " ".join(cell.id for cell in cells)
     notebook.metadata.add2sort = {"generated": digest(notebook), "cells": ids}
     return notebook
 
 
 def cell_id(text: str) -> str:
-    """The id of a generated cell with this text. Its repeats get an "x" more each."""
+    """The id of a generated cell with this text. Each repeat of the text adds an "x" to the id."""
     return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:8]
 
 
 def digest(notebook: NotebookNode) -> str:
-    """Changes with the text of the cells. A lesson has the same with and without its links back."""
+    """Identifies an edition by the text of its cells, without the links to the contents page."""
     text = "\0".join(cell.source for cell in notebook.cells if not _LINK.fullmatch(cell.source))
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
@@ -88,7 +88,7 @@ def _folded(hints: Sequence[str]) -> list[NotebookNode]:
 
 
 def _name_cells(cells: list[NotebookNode]) -> None:
-    """Give ids that follow from the text, so that a rebuild changes only what was edited."""
+    """Derive each cell's id from its text, so that a rebuild changes only the edited cells."""
     taken: set[str] = set()
     for cell in cells:
         name = cell_id(cell.source)

@@ -39,7 +39,7 @@ def execute(
 
 
 def keep_static_outputs(notebook: NotebookNode) -> None:
-    """Drop what needs a live kernel, each picture's second copy, and warnings' file names."""
+    """Drop widgets, the HTML copy of each picture, and the file names in warnings."""
     for cell in notebook.cells:
         for output in list(cell.get("outputs", ())):
             data = output.get("data", {})

@@ -54,6 +54,7 @@ def _headline(run: Run) -> str:
 
 
 def _all(run: Run) -> str:
+    """Every table of one run, as Markdown."""
     versions = ", ".join(f"{name} {version}" for name, version in run.versions.items())
     add, sort = (run.sweep(problem) for problem in ratios.STANDARD)
     assert add is not None and sort is not None

@@ -1,7 +1,8 @@
-"""A run's speed claims. Each is a ratio against a peer that was timed in the same sweep.
+"""The tables of speed-ups for a benchmark run.
 
-A peer may be there in several versions, such as "bare CUB 3.0.1". Then the fastest counts, at each
-size anew.
+Each speed-up compares one of our kernels with a peer (a baseline, such as torch.sort) that was
+timed in the same sweep. A sweep may have several versions of a peer, such as "bare CUB 3.0.1".
+Then the comparison at each size is with the version that is fastest at that size.
 """
 
 import math
@@ -22,6 +23,8 @@ ADD, SORT = STANDARD = ("add, float16", "sort, float32, rows")
 
 @dataclass(frozen=True)
 class Claim:
+    """One row of the table "kernels": a contender against a peer, on one problem at one size."""
+
     problem: str
     contender: str
     peer: str
@@ -55,8 +58,8 @@ class SpeedupGrid:
     contender: str
     peers: tuple[str, ...]
     problems: str  # a regular expression, whose group names the row
-    what: str = ""
-    corner: str = "keys"
+    what: str = ""  # added to the caption
+    corner: str = "keys"  # the heading of the first column
 
 
 def _keys_among(names: Iterable[str]) -> str:
@@ -101,7 +104,8 @@ def against_fastest(
 ) -> dict[int, tuple[str, float]]:
     """At each size, the fastest version of `peer`, and the speed-up of `contender` over it.
 
-    A disturbed version might have been the fastest, so it is chosen, and the speed-up is NaN.
+    If other work on the GPU disturbed the timing of a version, that version might have been the
+    fastest. So it is chosen, and the speed-up is NaN.
     """
     found: dict[int, tuple[str, float]] = {}
     for name in versions_of(peer, sweep) if contender in sweep.contenders else ():

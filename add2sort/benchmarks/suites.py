@@ -18,8 +18,9 @@ from helpers.show.display import printable
 
 POWERS_OF_TEN = tuple(10**power for power in range(3, 10))
 MOST_KEYS = 10**9
-# On an H100, our sorts take a second level from 1.09M keys of 64 bits, from 1.30M keys with indices
-# and from 1.36M of 32 bits. They are at their worst on both sides of that step.
+# On an H100, our sorts need a second level of buckets from 1.09M keys of 64 bits, from 1.30M keys
+# with indices, and from 1.36M keys of 32 bits. They are at their worst on both sides of each of
+# these steps, so these sizes, in thousands of keys, are timed too.
 _STEPS = (1100, 1310, 1350, 1400)
 FINE_SIZES = tuple(1000 * k for k in (100, 300, 1000, *_STEPS, 2000, 4000, 10**4, 10**5))
 SHORT_ROWS_KEYS = 2**24
@@ -47,7 +48,7 @@ def bare_cubs() -> dict[str, Contender]:
 
 
 def _graphed(sort: Callable[..., torch.Tensor]) -> Prepared:
-    """With no budget, so that a graph is timed at every size, also where it loses."""
+    """`sort` in a GraphCache with no memory limit, so that a graph is timed at every size."""
 
     def prepare(x: torch.Tensor) -> Callable[[], torch.Tensor]:
         cache = kernels.GraphCache(sort, max_bytes=2**62)

@@ -19,7 +19,7 @@ from helpers import units
 
 MAX_FILE_BYTES = 200_000_000
 MAX_DEPTH = 4  # archives, one inside the other
-_MAX_LISTED = 200_000  # in a nested zip's index, with the folders and the files that are skipped
+_MAX_LISTED = 200_000  # entries in a nested zip's index, folders and ignored files included
 _MAX_NAME = 1000  # characters
 _ARCHIVE = re.compile(r"\.(zip|tar|tgz|tar\.gz)$", re.IGNORECASE)
 _IGNORED = re.compile(
@@ -31,11 +31,13 @@ _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, RuntimeEr
 
 
 class Unreadable(ValueError):
-    """Says why, as a note in the gradebook does."""
+    """A file or an archive cannot be read. The message becomes a note in the gradebook."""
 
 
 @dataclass(frozen=True)
 class FileEntry:
+    """A file in a folder or in an archive. Its content is read only on demand."""
+
     name: str
     modified: float
     size: int
@@ -55,12 +57,12 @@ class FileEntry:
 
 @dataclass
 class Quota:
-    """What an archive may hold, with the archives inside it."""
+    """How much an archive may hold, with the archives inside it. This stops zip bombs."""
 
     files: int
     size: int
     code: float = math.inf  # characters. Once it is parsed, code takes far more memory than text
-    outer: "Quota | None" = None
+    outer: "Quota | None" = None  # of the enclosing archive, which is charged too
     files_seen: int = 0
     size_seen: int = 0
     code_seen: int = 0
@@ -79,6 +81,7 @@ class Quota:
         self.code_seen += code
 
 
+# For the download of a whole class, and for an archive inside it.
 ON_DISK, NESTED = Quota(50_000, 10_000_000_000), Quota(2000, 500_000_000, 5_000_000)
 
 
@@ -104,7 +107,7 @@ def entries_under(folder: Path, leave_out: list[Path]) -> Iterator[FileEntry]:
 def opened(
     archive: FileEntry, outer: Quota | None, depth: int
 ) -> Iterator[tuple[list[FileEntry], Quota]]:
-    """The files in an archive that lies inside `depth` others, and what is left for those in it."""
+    """The files in an archive that lies inside `depth` others, and the archive's quota."""
     if depth >= MAX_DEPTH:
         raise Unreadable(f"archives are nested more than {MAX_DEPTH} deep")
     quota = replace(NESTED, outer=outer) if depth else replace(ON_DISK)

@@ -64,7 +64,7 @@ def _what_counts(assignment: Assignment) -> str:
 
 
 def _validate(assignment: Assignment) -> None:
-    """Refuse an exercise whose own reference fails, or which takes no work."""
+    """Refuse a private exercise if its solution fails its check, or if its blank passes."""
     source = assignment.source
     cells = sources.read_cells(source)
     given = [c for c in cells if c.kind == "code" and not (c.is_check or c.solution_only)]
@@ -104,5 +104,5 @@ def _public_checks(code: Sequence[Statement]) -> Iterator[tuple[str, Verdict]]:
 
 
 def _save(path: Path, content: bytes) -> Path:
-    """A file that differs may have been edited, so it stays, and the new one gets a number."""
+    """Never overwrite a file that differs, as it may hold edits. Number the new file instead."""
     return path if path.is_file() and path.read_bytes() == content else create_file(path, content)

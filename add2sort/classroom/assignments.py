@@ -1,4 +1,4 @@
-"""What is set: one of the course's lessons, or an instructor's file of private exercises."""
+"""An assignment is one of the course's lessons, or an instructor's file of private exercises."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -19,8 +19,10 @@ from nbformat import NotebookNode
 
 @dataclass(frozen=True)
 class MarkingScheme:
-    only: tuple[str, ...] = ()  # all, if there is none
-    points: dict[str, float] = field(default_factory=dict)  # 1 for the others
+    """Which exercises count, and their points. It is stored in settings.json and autograders."""
+
+    only: tuple[str, ...] = ()  # the exercises that count. If it is empty, they all do
+    points: dict[str, float] = field(default_factory=dict)  # an exercise that is not listed has 1
     partial_credit: bool = False
 
     def with_options(
@@ -35,7 +37,7 @@ class MarkingScheme:
         return scheme if partial_credit is None else replace(scheme, partial_credit=partial_credit)
 
     def options(self) -> list[str]:
-        """The words of a command that give this scheme."""
+        """The command-line options that give this scheme."""
         words = ["--only", *self.only] if self.only else []
         if self.points:
             words += ["--points", *(f"{name}={n:g}" for name, n in self.points.items())]
@@ -69,9 +71,9 @@ def _name_and_points(option: str) -> tuple[str, float]:
 @dataclass(frozen=True)
 class Assignment:
     source: Path
-    exercises: Mapping[str, Exercise]  # those that are set
-    private: bool
-    hints: Mapping[str, tuple[str, ...]]  # of every exercise
+    exercises: Mapping[str, Exercise]  # only those that count under the scheme
+    private: bool  # the checks are in `source` itself, and students must not see them
+    hints: Mapping[str, tuple[str, ...]]  # of every exercise, whether it counts or not
     scheme: MarkingScheme = field(default_factory=MarkingScheme)
 
     @classmethod
@@ -99,7 +101,7 @@ class Assignment:
         if not exercises:
             raise ValueError(f"{source.name} has no exercises")
         for name in exercises:
-            sources.answer_cell(source, name)  # which says so if there is none
+            sources.answer_cell(source, name)  # raises if the exercise has no answer cell
         return cls(source, exercises, private, {n: task.hints for n, task in exercises.items()})
 
     def under(self, scheme: MarkingScheme) -> "Assignment":
@@ -110,7 +112,7 @@ class Assignment:
 
     @property
     def name(self) -> str:
-        """What `named` takes."""
+        """The name by which `Assignment.named` finds this assignment again."""
         return str(self.source) if self.private else self.source.stem
 
     @property
@@ -127,7 +129,7 @@ class Assignment:
 
     @cached_property
     def edition(self) -> str:
-        """What the metadata of a notebook that is handed out today says."""
+        """The digest that identifies the present edition, in the metadata of a handout."""
         return str(self.handout().metadata.add2sort["generated"])
 
 
@@ -136,7 +138,8 @@ def _private_exercises(source: Path) -> dict[str, Exercise]:
     for cell in sources.read_cells(source):
         if cell.is_check:
             try:
-                # Not under the file's name: a probe takes the text of its file to the worker.
+                # Do not compile under the file's own name. A function that a check sends to the
+                # worker takes the text of its file along, and this file holds the solutions.
                 exec(compile(cell.text, "<check>", "exec"), namespace)
             except Exception as error:
                 raise ValueError(f"a check cell of {source.name} raised {error!r}") from error
@@ -153,7 +156,7 @@ def answer_names(source: Path) -> frozenset[str]:
 def similarity(source: Path, names: frozenset[str]) -> float:
     """From 0 to 1: how much a notebook that defines `names` looks like this assignment.
 
-    One of an earlier edition is held against the exercises that it had.
+    A notebook of an earlier edition is also compared with the exercises that this edition had.
     """
     edition = edition_of(source, names)
     versions = [answer_names(source), *([edition.exercises] if edition else [])]

@@ -1,4 +1,4 @@
-"""Mark many notebooks: which answers have to run, and which may run side by side."""
+"""Mark submissions: `prepare` finds each answer's code, and `mark_all` has the checks run on it."""
 
 import contextlib
 import queue
@@ -25,7 +25,7 @@ _NEEDS_GPU = not_marked("marking it needs a GPU")
 
 
 def why_ungradable(assignment: Assignment, submission: Submission) -> str:
-    """Why this cannot be marked as an answer to the assignment, or nothing."""
+    """Why the submission cannot be marked as an answer to the assignment, or "" if it can."""
     if submission.fault:
         return submission.fault
     similarity = assignments.similarity(assignment.source, submission.names)
@@ -38,7 +38,10 @@ def why_ungradable(assignment: Assignment, submission: Submission) -> str:
 
 
 def prepare(assignment: Assignment, submission: Submission) -> GradingResult:
-    """The marks that take no running, and the answers that do."""
+    """Find the code of each answer, and give the marks that need no code to run.
+
+    An answer that has to run goes into the result's `answers`, and its mark is PENDING.
+    """
     try:
         with submissions.reading_limits():
             return _prepare(assignment, submission)
@@ -73,6 +76,7 @@ def _prepare(assignment: Assignment, submission: Submission) -> GradingResult:
 
 
 def has_work(assignment: Assignment, submission: Submission) -> bool:
+    """Whether the student has attempted any exercise. A file too costly to read counts as work."""
     answers = (_answer_or_mark(assignment, submission, name) for name in assignment.exercises)
     with contextlib.suppress(submissions.ReadingLimitExceeded), submissions.reading_limits():
         return any(isinstance(one, Written) or one.status != "not attempted" for one in answers)
@@ -82,7 +86,7 @@ def has_work(assignment: Assignment, submission: Submission) -> bool:
 def _review_flags(
     assignment: Assignment, submission: Submission, name: str, result: GradingResult
 ) -> Iterator[str]:
-    """Why a zero for this exercise may not be what the student has earned."""
+    """Reasons for the instructor to review this exercise, if it gets a zero."""
     if answer := result.answers.get(name):
         with contextlib.suppress(TooTangled):
             last = find_answer(submission.statements, assignment.source, name, at_the_end=True)
@@ -129,7 +133,10 @@ def _answer_or_mark(assignment: Assignment, submission: Submission, name: str) -
 
 
 def _after_compiling(mark: Mark) -> Mark:
-    """The mark for an answer that could only be compiled. A limit that nvcc met costs nothing."""
+    """The mark for an answer that could only be compiled, since running it needs a GPU.
+
+    A mark with a note means that nvcc met a limit or crashed, which is not the student's fault.
+    """
     if not mark.decided:
         return replace(mark, note=_NEEDS_GPU.note)
     return _NEEDS_GPU if mark.note else mark
@@ -143,7 +150,10 @@ def mark_all(
     jobs: int,
     save: Callable[[GradingResult], None],
 ) -> None:
-    """Fill in the marks, and `save` a result whenever it changes."""
+    """Replace the PENDING marks, and `save` a result whenever it changes.
+
+    Each of `jobs` threads drives one grader process, which marks one submission at a time.
+    """
     cancelled, saving = threading.Event(), threading.Lock()
     on_gpu = {name for name, task in assignment.exercises.items() if task.worker_kind == "gpu"}
 

@@ -1,4 +1,4 @@
-"""The text file that tells a student their marks."""
+"""The text file that tells a student their marks. The instructor may add lines to it."""
 
 import os
 import re
@@ -52,7 +52,10 @@ def read(path: Path) -> str:
 
 
 def write(path: Path, text: str, written: Collection[str]) -> None:
-    """Write `text`, and after it what the instructor has typed into the present file."""
+    """Write `text`, followed by the lines that the instructor has added to the present file.
+
+    `written` has each text that `grade` ever wrote to this file.
+    """
     present = read(path)
     if own := added_lines(present, written):
         text += "\n\n" + _section(_INSTRUCTOR_HEADING, own) + "\n"
@@ -71,7 +74,11 @@ def added_lines(present: str, written: Collection[str]) -> str:
 
 
 def as_written(present: str, said: Collection[str]) -> str:
-    """`present` without what was typed, for an older record, which has only the lines `said`."""
+    """`present` without the instructor's lines.
+
+    This serves an older record, which stores the lines that `grade` wrote (`said`), and not the
+    whole texts.
+    """
     ours, above = (
         {line.rstrip() for line in said},
         present.partition(_section(_INSTRUCTOR_HEADING, ""))[0],
@@ -84,7 +91,7 @@ def _lines(text: str) -> list[str]:
 
 
 def unused_path(folder: Path, file: str, taken: Collection[str]) -> str:
-    """A path for the feedback on `file` that is laid out like it. Names that clash get numbers."""
+    """A path for the feedback on `file`, which mirrors the file's path. A clash gets a number."""
     path = PurePosixPath(file)
     parts = [_short(part) for part in (*path.parent.parts[:8], path.stem) if part.strip("./")]
     # No folder ends in .txt, so none can clash with a file.

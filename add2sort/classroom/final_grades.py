@@ -1,4 +1,7 @@
-"""Each student's one grade for the LMS, from their latest hand-in to each lesson."""
+"""Each student's grade, from their latest submission to each lesson, and the files for the LMS.
+
+`final_grades` computes the grades. `import_csv` and `feedback_zip` make the two files to upload.
+"""
 
 import io
 import re
@@ -19,7 +22,7 @@ from add2sort.classroom.lms import CANVAS, Roster, Student, lms_label
 from add2sort.classroom.marks import as_number, as_points
 from add2sort.classroom.student_matching import StudentMatcher, Unmatched
 
-SAME_TIME = 60  # seconds. The files of one download, or of one copy, are not told apart by time
+SAME_TIME = 60  # seconds. Files whose dates are closer than this count as handed in together
 _LATE_OR_DRAFT = re.compile(r"\blate\b|^Draft|^Reopened")  # in the status that Moodle gives
 
 
@@ -27,7 +30,7 @@ _LATE_OR_DRAFT = re.compile(r"\blate\b|^Draft|^Reopened")  # in the status that 
 class FinalGrade:
     student: Student
     handed_in: list[GradebookRow] = field(default_factory=list)
-    # The rows whose feedback can be uploaded, each after the name of the file that takes it.
+    # For each row whose feedback can be uploaded: the file name that the LMS needs, and the row.
     feedback_uploads: list[tuple[str, Gradebook, GradebookRow]] = field(default_factory=list)
     grade: float | None = None  # on the LMS's scale
     withheld: str = ""  # why there is no grade, although something was handed in
@@ -70,7 +73,7 @@ class _Withheld(Exception):
 
 
 def final_grades(roster: Roster, books: Sequence[Gradebook]) -> FinalGrades:
-    """Also writes each row's student into it, and whether another file has replaced it."""
+    """The grade of each student. This also sets each row's `student`, `remark` and `left_out`."""
     matcher = StudentMatcher(roster, (row.file for book in books for row in book.rows))
     students = {student: FinalGrade(student) for student in roster.students}
     rows_of: dict[tuple[Student, Gradebook], list[GradebookRow]] = {}
@@ -107,6 +110,7 @@ def final_grades(roster: Roster, books: Sequence[Gradebook]) -> FinalGrades:
 def _compute_grade(
     one: FinalGrade, rows: dict[Gradebook, list[GradebookRow]], grades: FinalGrades
 ) -> None:
+    """Set the student's grade and remarks, or raise _Withheld."""
     unreadable = [row for row in one.handed_in if row.fault and not row.cell(TOTAL)]
     counted, lacking = [], []
     for book, own in rows.items():
@@ -152,7 +156,7 @@ def _is_later(row: GradebookRow, other: GradebookRow) -> bool:
 
 
 def _latest(rows: list[GradebookRow]) -> GradebookRow:
-    """The last file with any work in it. Raises _Held if that could be one of two that differ."""
+    """The latest row with any work in it. Raises _Withheld if rows with different totals tie."""
     worked = [row for row in rows if row.attempted or as_number(row.cell(TOTAL))] or rows
     last = [row for row in worked if not any(_is_later(other, row) for other in worked)] or worked
     if len({as_number(row.cell(TOTAL)) for row in last}) > 1:
@@ -224,7 +228,7 @@ def _no_formula(cell: str) -> str:
 
 
 def feedback_zip(grades: FinalGrades) -> bytes:
-    """The LMS tells whose a file is by its name."""
+    """The feedback of all graded students. The LMS tells whose a file is by its name."""
     parts: dict[str, list[str]] = {}
     for one in grades.graded:
         grade = f"Grade: {as_points(one.grade or 0)} of {as_points(grades.maximum)}\n"
@@ -239,7 +243,7 @@ def feedback_zip(grades: FinalGrades) -> bytes:
 
 
 def _in_format_of(name: str, text: str) -> bytes:
-    """Canvas shows feedback under the name of the student's own file, so it has to open as one."""
+    """Canvas shows feedback under the name of the student's file, so the format has to match."""
     if name.lower().endswith(".ipynb"):
         cells = [nbformat.v4.new_raw_cell(text, id="feedback")]
         return str(nbformat.writes(nbformat.v4.new_notebook(cells=cells))).encode()

@@ -1,4 +1,8 @@
-"""`add2sort grade`: mark what was handed in, and write the gradebook, feedback and LMS's files."""
+"""`add2sort grade`: mark the submissions, and write the gradebooks, feedback and LMS files.
+
+`grade` has the steps. The rest of this file chooses the lessons, gives each submission its
+gradebook and its row there, and prints the report.
+"""
 
 import os
 import shlex
@@ -43,17 +47,22 @@ _WRITTEN = (GRADEBOOK, RECORD, FEEDBACK, SETTINGS, SUMMARY, IMPORT, UPLOAD)
 
 
 class GradeSettings(BaseModel):
+    """What settings.json remembers, so that a later run on the same folder needs no options.
+
+    Old folders must stay readable, so the fields keep their names.
+    """
+
     format: Literal[1] = 1
-    lessons: list[str] = []  # The first has its gradebook in the folder, and the others below it.
-    counted: list[str] = []  # those that make up the grade
-    named: bool = False  # they were given with --lesson, so no others are looked for
+    lessons: list[str] = []  # The first has its gradebook in --out, and the others in subfolders.
+    counted: list[str] = []  # the lessons that make up the grade
+    named: bool = False  # the lessons were given with --lesson, so no others are looked for
     scheme: MarkingScheme = MarkingScheme()
     roster: Roster | None = None
-    roster_file: str = ""  # which is no hand-in, even if it lies among them
+    roster_file: str = ""  # It is not marked, even if it lies among the submissions.
     root: str = ""  # the folder that the class was first marked from
 
     def choose_lessons(self, out: Path, named: Sequence[str], found: Sequence[Submission]) -> None:
-        """Take the lessons that are `named`, or else add those that the files have work on."""
+        """Use the lessons that are `named`. Without any, add those that the files have work on."""
         chosen = [Assignment.named(name) for name in named]
         if not self.lessons and (sheet := gradebook.read_csv(out)):
             self.lessons = [_lesson_with(sheet.columns, chosen, out)]
@@ -83,7 +92,7 @@ class GradeSettings(BaseModel):
             self.counted = list(dict.fromkeys([self.lessons[0], *self.counted, *common]))
 
     def assignments(self) -> list[Assignment]:
-        """The lessons under the scheme, but for those that it leaves nothing of."""
+        """The lessons under the marking scheme, except those in which no exercise counts."""
         whole = [Assignment.named(name) for name in self.lessons]
         self.scheme.refuse_unknown([name for one in whole for name in one.exercises])
         first, *others = (one.under(self.scheme) for one in whole)
@@ -93,7 +102,7 @@ class GradeSettings(BaseModel):
 
 
 def _assignment_for(submission: Submission, lessons: Sequence[Assignment]) -> Assignment | None:
-    """The one of `lessons` that a file answers."""
+    """The lesson among `lessons` that the submission answers, if there is one."""
     fitting = [one for one in lessons if not autograde.why_ungradable(one, submission)]
     names = submission.names
     return max(fitting, key=lambda one: assignments.similarity(one.source, names), default=None)
@@ -119,7 +128,7 @@ def count_attempts(found: Sequence[Submission], known: Sequence[Assignment]) -> 
 
 
 def _lesson_with(columns: list[str], chosen: list[Assignment], out: Path) -> str:
-    """The lesson whose exercises head a gradebook."""
+    """The lesson whose exercises are the `columns` of an existing gradebook."""
     names = {one.name: set(one.exercises) for one in chosen if one.private}
     for source in lesson_sources().values():
         names[source.stem] = {*exercises_of(source), *retired_from(source)}
@@ -200,6 +209,7 @@ def _locked(out: Path) -> AcquireReturnProxy:
 
 
 def _collect(path: Path, out: Path, settings: GradeSettings) -> list[Submission]:
+    """The submissions in `path`, without the roster and the files that `grade` itself wrote."""
     real = path.resolve()
     ours = [out / name for name in (*_WRITTEN, EARLIER, _LOCK)]
     if any(map(real.is_relative_to, ours)):
@@ -215,9 +225,10 @@ def _collect(path: Path, out: Path, settings: GradeSettings) -> list[Submission]
 def _with_known_names(
     found: Sequence[Submission], path: Path, books: list[Gradebook], settings: GradeSettings
 ) -> list[Submission]:
-    """The files under the names that their rows have, when `path` is only a part of the class.
+    """Rename the submissions to the names that their rows already have.
 
-    `root` is the folder that the class was first marked from.
+    A row is named by its file's path within the first download. A later run may get only one file
+    or subfolder, or the same download in another place, and has to find the same rows.
     """
     known = {row.file for book in books for row in book.rows}
     root = Path(settings.root) if settings.root else None
@@ -243,7 +254,11 @@ def _with_known_names(
 
 
 def _likeliest_prefix(base: Path, files: Sequence[str], known: Collection[str]) -> str:
-    """As many of the folders above the files as make them fit rows, or say whose they are."""
+    """The end of the path `base` to put before the names in `files`.
+
+    It is the prefix that makes the most files match `known` rows. If none does, it is the prefix
+    that begins with an LMS's name for the student.
+    """
     parts = [one_line(part) for part in base.parts[1:]]
     prefixes = ["".join(f"{part}/" for part in parts[at:]) for at in range(len(parts) + 1)]
     fitting = {prefix: sum(prefix + file in known for file in files) for prefix in prefixes}
@@ -259,7 +274,10 @@ def _likeliest_prefix(base: Path, files: Sequence[str], known: Collection[str]) 
 def _group_by_gradebook(
     found: list[Submission], books: list[Gradebook], settings: GradeSettings
 ) -> dict[Gradebook, list[Submission]]:
-    """Each file goes to its lesson's gradebook. The first also lists those that do not count."""
+    """Give each submission to the gradebook of its lesson.
+
+    The first gradebook also lists each file that fits no lesson, or whose lesson does not count.
+    """
     files_of: dict[Gradebook, list[Submission]] = {book: [] for book in books}
     lessons, first = [book.assignment for book in books], books[0]
     unread = {row.file for row in first.rows if row.fault}
@@ -274,7 +292,10 @@ def _group_by_gradebook(
 
 
 def _without_replaced(found: list[Submission], path: Path, book: Gradebook) -> list[Submission]:
-    """The LMS still has the first version of a file that was then sent in some other way."""
+    """Skip a downloaded file that a newer version has replaced.
+
+    If a student sends a correction by email, the LMS's downloads still hold the first version.
+    """
     rows = [book.row_for(one.file) for one in found]
     for row, one in zip(rows, found, strict=True):
         row.passed_over = one.digest in row.replaced and _is_from_download(one.file, path)
@@ -312,7 +333,7 @@ def _mark(
 
 
 def _jobs(limits: ResourceLimits) -> int:
-    """One a core, as far as memory allows each to reach its limit."""
+    """One job for each core, or fewer if the memory would not let each job reach its limit."""
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     return max(1, min(len(os.sched_getaffinity(0)), memory // limits.memory))
 
@@ -331,6 +352,7 @@ def _back_up_results(out: Path, folders: list[Path]) -> None:
 
 
 def _report(out: Path, books: list[Gradebook], settings: GradeSettings) -> None:
+    """Save the gradebooks and the summary, and with a roster also the files for the LMS."""
     counted = [book for book in books if book.assignment.name in settings.counted]
     for book in books:
         book.refresh()

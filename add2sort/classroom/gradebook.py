@@ -1,8 +1,9 @@
-"""The gradebook of one lesson: a CSV file that the instructor edits, and a record beside it.
+"""The gradebook of one lesson: a CSV file that the instructor edits, and a JSON record beside it.
 
-The record says what each revision of the CSV file held, and the file has its revision in a column.
-Whatever differs from that revision was typed, and is kept. So a copy that stayed open in a
-spreadsheet during a run can be saved over the file, and undoes nothing.
+The instructor's edits are found by a three-way merge. The record remembers what each revision of
+the CSV file held, and the CSV file names its revision in a column. A cell that differs from that
+revision was typed by the instructor, and is kept. So the instructor can keep an old revision open
+in a spreadsheet during a run, save it afterwards, and lose neither edits nor new marks.
 
 The record is one line of JSON. While a run is marking, each row that changes is appended to it as
 another line. Saving the gradebook writes the record as one line again.
@@ -26,16 +27,13 @@ from add2sort.retirements import retired_from
 from helpers.files import replace_file
 from pydantic import BaseModel, ValidationError
 
-GRADEBOOK, FEEDBACK, RECORD, _STAGED_RECORD = (
-    "gradebook.csv",
-    "feedback",
-    "record.json",
-    ".record.next",
-)
+GRADEBOOK, FEEDBACK, RECORD = "gradebook.csv", "feedback", "record.json"
+_STAGED_RECORD = ".record.next"
 REVISION = "sheet_revision"
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 Stored = TypeVar("Stored", bound=BaseModel)
 
+# For `_recover_rows`: the feedback and the notes as version 0.1.0 wrote them.
 _FEEDBACK_HEADER = re.compile(r".*\n(.*)\nTotal: ([\d.]*).*\n")
 _FEEDBACK_VERDICT = re.compile(
     r"^(\d+\. .* \((\w+)\): (passed|wrong|not attempted|not marked)\n-+)\n", re.MULTILINE
@@ -50,15 +48,17 @@ _KNOWN_NOTE = re.compile(
 
 
 class GradebookRecord(BaseModel):
+    """What record.json holds. Old records must stay readable, so the fields keep their names."""
+
     format: Literal[1] = 1
     revision: int = 0  # counts the times that the CSV file was written
-    exercises: list[str] = []  # those that had a column
+    exercises: list[str] = []  # the exercises that have a column
     columns: list[str] = []
     delimiter: str = ","
-    above: list[list[str]] = []
+    above: list[list[str]] = []  # rows that the instructor has put above the header
     rows: list[GradebookRow] = []
     removed: list[GradebookRow] = []  # deleted by the instructor, who may yet put them back
-    digest: str = ""  # of the CSV file that was written with it
+    digest: str = ""  # of the CSV file that belongs to this record
 
 
 def load(kind: type[Stored], path: Path) -> Stored | None:
@@ -76,7 +76,7 @@ def _parse(kind: type[Stored], content: bytes, path: Path) -> Stored:
 
 
 def read_record(folder: Path) -> GradebookRecord | None:
-    """The record that belongs to the CSV file, even if a run was killed between the two."""
+    """The record that belongs to the CSV file, even if a run was killed between writing the two."""
     staged = load(GradebookRecord, folder / _STAGED_RECORD)
     if staged and staged.digest == _digest(_content(folder)):
         return staged
@@ -160,13 +160,13 @@ class Gradebook:
         return "\n\n".join(filter(None, [row.comment, typed]))
 
     def refresh(self) -> None:
-        """Take in what the instructor has saved, and work out the other cells again."""
+        """Merge the edits that the instructor has saved, and compute the other cells again."""
         self._merge_edits()
         for row in self.rows:
             row.compute(self.assignment)
 
     def log(self, row: GradebookRow) -> None:
-        """Keep the new marks of a row that has been saved before, in case the run is killed."""
+        """Append a saved row's new marks to the record, in case the run is killed."""
         with (self.folder / RECORD).open("ab") as record:
             record.write(row.model_dump_json().encode() + b"\n")
 
@@ -191,6 +191,7 @@ class Gradebook:
             feedback_files.write(self.folder / FEEDBACK / row.feedback, text, row.feedback_texts)
 
     def _commit(self) -> None:
+        """Write the next revision. The record is staged first, for `read_record` after a crash."""
         record = self.record
         record.columns, record.exercises = self._columns(), list(self.assignment.exercises)
         record.revision += 1
@@ -204,14 +205,16 @@ class Gradebook:
         content = text.encode("ascii" if text.isascii() else "utf-8-sig")
         record.digest = _digest(content)
         stored = self.folder / RECORD if (self.folder / RECORD).exists() else None
-        replace_file(
-            self.folder / _STAGED_RECORD, record.model_dump_json().encode() + b"\n", like=stored
-        )
+        staged = self.folder / _STAGED_RECORD
+        replace_file(staged, record.model_dump_json().encode() + b"\n", like=stored)
         replace_file(self.folder / GRADEBOOK, content)
-        (self.folder / _STAGED_RECORD).replace(self.folder / RECORD)
+        staged.replace(self.folder / RECORD)
 
     def _columns(self) -> list[str]:
-        """In the instructor's order. An exercise that is no longer set goes, unless typed in."""
+        """The columns, in the instructor's order.
+
+        An exercise that no longer counts loses its column, unless the instructor has typed in it.
+        """
         exercises = self.assignment.exercises
         columns = [
             column
@@ -236,6 +239,7 @@ class Gradebook:
         return escaped(text) if column in (FILE, NOTE) or column not in row.typed else text
 
     def _merge_edits(self) -> None:
+        """Take over the rows, columns and cells that the instructor has changed in the CSV file."""
         _refuse_newer_workbook(self.folder)
         record = self.record
         content = _content(self.folder)
@@ -254,7 +258,7 @@ class Gradebook:
         lines = [emptied | dict(zip(columns, line.values(), strict=True)) for line in sheet.rows]
         stamps = [int(n) for cells in lines if (n := as_number(cells.pop(REVISION, "")))]
         revision = min(statistics.mode(stamps or [record.revision]), record.revision)
-        # A row that the copy never had cannot have been deleted from it.
+        # The instructor cannot have deleted a row that is newer than the revision they edited.
         newer = {
             id(row)
             for row in record.rows
@@ -292,10 +296,15 @@ def _pop_row(rows: list[GradebookRow], file: str) -> GradebookRow:
 def _recover_rows(
     folder: Path, assignment: Assignment, notes: Mapping[str, str]
 ) -> list[GradebookRow]:
-    """A row for each file of feedback in `folder`. `notes` has the gradebook's, by file."""
+    """Rebuild the rows of a gradebook that has no record, such as one of version 0.1.0.
+
+    The feedback files in `folder` hold the verdicts, so a cell that differs from them was typed by
+    the instructor. `notes` has the gradebook's note for each file.
+    """
     rows = []
     for path in sorted(folder.rglob("*.txt")):
-        # Feedback that speaks of points is of a later kind, whose verdicts do not tell them.
+        # Skip feedback with a "Points:" line. It comes from a later version with a marking scheme,
+        # where a verdict alone does not give the points.
         if (
             top := _FEEDBACK_HEADER.match(text := feedback_files.read(path))
         ) and "\nPoints: " not in text:
@@ -310,7 +319,7 @@ def _recover_rows(
             row.excused = list(assignment.exercises) if top[2] else []
             if not any(mark.decided or mark == PENDING for mark in row.marks.values()):
                 row.fault = next((mark.note for mark in row.marks.values()), "")
-            # What a retired exercise earned can never be worked out again, so it counts as typed.
+            # The points of a retired exercise cannot be computed again, so they count as typed.
             row.computed = {
                 c: p for c, p in row.computed.items() if c in (*assignment.hints, TOTAL)
             }
@@ -319,7 +328,7 @@ def _recover_rows(
 
 
 def _recover_mark(row: GradebookRow, name: str, status: str, body: str) -> None:
-    """What follows the verdict's last line is left to be the instructor's."""
+    """Read one mark from its feedback. Any text after the verdict counts as the instructor's."""
     if status == "wrong":
         body = listing[0] if (listing := _FEEDBACK_LISTING.match(body)) else body
     else:

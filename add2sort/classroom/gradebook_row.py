@@ -16,34 +16,40 @@ _NOT_ASSIGNED = marks.not_marked("not assigned when this file was marked")
 
 
 class GradebookRow(BaseModel):
+    """A cell shows what the instructor has `typed` in it, or else what is `computed`.
+
+    Rows are stored in record.json. Old records must stay readable, so the fields keep their names.
+    """
+
     file: str
     marks: dict[str, Mark] = {}
-    fault: str = ""  # why the file is no answer to the lesson
-    excused: list[str] = []  # not marked, and the total does not wait for them
-    retired: dict[str, str] = {}
+    fault: str = ""  # why the whole file cannot be marked
+    excused: list[str] = []  # exercises that may stay "not marked" without emptying the total
+    retired: dict[str, str] = {}  # the student's code for each retired exercise
     digest: str = ""  # of the code that was marked
     modified: float = 0  # the file's date when this code was first seen
     replaced: list[str] = []  # the digests of the file's earlier versions
-    passed_over: bool = False  # the last download held one of those, and it was not marked
+    passed_over: bool = False  # the last download held an earlier version, which was skipped
     outdated: bool = False  # the file has changed, and its marking has not finished
 
-    typed: dict[str, str] = {}  # by column
-    typed_on: str = ""  # the digest at the time when points were last typed
-    named_on: str = ""  # and when the student was
-    computed: dict[str, str] = {}  # by column: what was last written, or would have been
+    typed: dict[str, str] = {}  # the instructor's overrides, by column
+    typed_on: str = ""  # the file's digest when the instructor last typed points
+    named_on: str = ""  # the file's digest when the instructor last typed a student's name
+    computed: dict[str, str] = {}  # by column: what the cell shows if nothing is typed in it
     history: dict[int, dict[str, str]] = {}  # the cells, at each revision that changed them
-    said: list[str] = []  # each note ever written. Others are the instructor's
-    feedback: str = ""  # its path within the folder of feedback
-    feedback_texts: list[str] = []  # each that was ever written there
+    said: list[str] = []  # each note that `grade` ever wrote. Any other note is the instructor's
+    feedback: str = ""  # the path of the feedback file, within the folder of feedback
+    feedback_texts: list[str] = []  # each text that `grade` ever wrote into that file
 
-    student: str = ""  # these three come from the roster
-    remark: str = ""
-    left_out: bool = False  # of the grades, by the instructor or for a later file
+    # `final_grades` sets these three, if there is a roster.
+    student: str = ""
+    remark: str = ""  # why the row has no student, or does not count
+    left_out: bool = False  # the instructor has excluded the row, or a later file replaces it
 
     def update_marks(
         self, result: GradingResult, submission: Submission, counted: Collection[str]
     ) -> None:
-        """Take the marks of a run so far. An earlier mark stays until another replaces it."""
+        """Take the marks that a run has so far. An earlier mark stays until one replaces it."""
         fresh = {name: result.reported(name) for name in result.marks}
         waiting = {n for n, m in fresh.items() if m == PENDING}
         earlier = {name: mark for name, mark in self.marks.items() if mark.decided}
@@ -51,7 +57,7 @@ class GradebookRow(BaseModel):
         self.outdated = bool(changed and earlier and waiting)
         if self.outdated:
             return
-        if not self.marks:  # Until now, the row was all typed.
+        if not self.marks:  # The instructor added this row by hand, before its first marking.
             typed, self.typed, self.computed = self.typed, {}, {}
             self._merge_cells(typed, {}, counted, verbatim=False)
         if changed or result.fault:
@@ -73,10 +79,11 @@ class GradebookRow(BaseModel):
         return self.history.get(max((n for n in self.history if n <= revision), default=-1), {})
 
     def merge_edits(self, cells: dict[str, str], revision: int, counted: Collection[str]) -> None:
-        """Take each cell that was changed in a copy of that revision as the instructor's own."""
+        """`cells` come from an edited copy of `revision`. Keep each changed cell as an override."""
         before = self.cells_at(revision)
         self._merge_cells(cells, before, counted, verbatim=not self.marks)
-        # The copy may stay open, and be saved again. Later revisions do not change with it.
+        # The copy may stay open and be saved again, so it becomes the new base for its revision.
+        # The later revisions keep their old base.
         self.history.setdefault(revision + 1, before)
         self.history[revision] = cells
 
@@ -115,7 +122,7 @@ class GradebookRow(BaseModel):
         return _same(total, as_points(sum(filter(None, points))), True)
 
     def compute(self, assignment: Assignment) -> None:
-        """Work out the cells that are not typed."""
+        """Compute the points, the total and the note from the marks and the overrides."""
         before, self.computed = self.computed, {STUDENT: self.student}
         for name in assignment.exercises if self.marks else ():
             earned = assignment.scheme.earned(name, self.mark(name))
@@ -156,6 +163,7 @@ class GradebookRow(BaseModel):
         return [*notes, self.remark] if self.remark else notes
 
     def remember(self, lines: list[str]) -> None:
+        """Record that `grade` wrote these lines, so that they never count as the instructor's."""
         self.said = list(dict.fromkeys([*self.said, *lines]))
 
     def mark(self, name: str) -> Mark:
@@ -181,7 +189,7 @@ class GradebookRow(BaseModel):
 
     @property
     def counts(self) -> bool:
-        """Whether the grade of the row's student includes it, if they have a grade."""
+        """Whether this row's total is part of its student's grade."""
         return bool(self.cell(TOTAL)) and not self.left_out
 
     @property

@@ -1,4 +1,12 @@
-"""The command's side of a marker: hand it answers, and hold it and its workers to the limits."""
+"""The process that runs the checks, and `GraderProcess`, by which the command controls it.
+
+    the command  ->  grader process (runs the checks)  ->  workers (run handed-in code, sandboxed)
+
+The grader process runs no handed-in code. It is still a separate process, because what an answer
+returns can make a check slow or use much memory. The command then kills and replaces it.
+
+`GraderProcess` sends requests through a pipe. `main` and `_serve` answer them at the other end.
+"""
 
 import contextlib
 import functools
@@ -26,17 +34,16 @@ from helpers.exercises import Exercise, mark
 from helpers.notebook.answer_source import Written
 
 _START_SECONDS = 600
-
-_KINDS = ("interpreter", "gpu")
+_KINDS = ("interpreter", "gpu")  # of workers
 _MAX_FEEDBACK, _MAX_NOTE = 5000, 300  # characters
 
 
 @dataclass(frozen=True)
 class ResourceLimits:
     seconds: float = 180  # for one whole check, on a `processes.Stopwatch`
-    memory: int = 4_000_000_000  # bytes, for a marker and its workers together
-    threads: int = 128  # likewise, and a process has at least one
-    # What a small container allows. These are not the student's fault, so they give no mark.
+    memory: int = 4_000_000_000  # bytes, for a grader process and its workers together
+    threads: int = 128  # also together. Each process has at least one, so this limits processes too
+    # The limits of a small container. Meeting one is not the student's fault: it is "not marked".
     deadline: float = math.inf  # for the whole run, on the clock of `time.monotonic`
     container_memory: float = math.inf
 
@@ -46,19 +53,19 @@ class Cancelled(Exception):
 
 
 class _ContainerLimit(Exception):
-    """Says which limit of the container was met."""
+    """The container has run out of time or memory. The message says which."""
 
 
 class _OverLimit(Exception):
-    """Says which of the `ResourceLimits` the marker and its workers went over."""
+    """The grader process and its workers went over a limit. The message says which."""
 
 
 class _Died(Exception):
-    """The marker runs no handed-in code, so its death is no fault of an answer."""
+    """The grader process has died. It runs no handed-in code, so this is no fault of an answer."""
 
 
 class GraderProcess:
-    """Marks one student at a time. Unless `gpu`, it is in no-GPU mode on every machine."""
+    """Marks one student at a time. Unless `gpu` is set, it is in no-GPU mode on every machine."""
 
     def __init__(
         self,
@@ -99,7 +106,7 @@ class GraderProcess:
         """End the workers, and with them all that this student's code has left behind."""
         try:
             if self._running:
-                self._request(("forget",), _START_SECONDS)
+                self._request(("stop workers",), _START_SECONDS)
         except (_OverLimit, _Died, _ContainerLimit):
             pass
 
@@ -114,7 +121,7 @@ class GraderProcess:
         path = os.pathsep.join(filter(None, [str(paths.PACKAGE.parent), os.getenv("PYTHONPATH")]))
         settings = {"PYTHONPATH": path, "ADD2SORT_MODE": "auto" if self.gpu else "no-gpu"}
         settings["PYTHONHASHSEED"] = "0"  # so that a check's sets have one order in every run
-        # Or else a thread for each core of a large machine would count against the student.
+        # Otherwise these libraries start a thread for each core, which counts against the student.
         settings |= dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
         ours, theirs = Pipe()
         with theirs:
@@ -130,6 +137,7 @@ class GraderProcess:
         return process, ours
 
     def _request(self, request: tuple[Any, ...], seconds: float) -> Any:
+        """Send `request`, and enforce the limits until the reply. Any failure ends the process."""
         process, connection = self._running = self._running or self._start()
         stopwatch = processes.Stopwatch(process.pid)
         try:
@@ -178,12 +186,13 @@ def _mark(task: Exercise, answer: Written) -> Mark:
     return Mark(status, message, detail, note, verdict.credit)
 
 
-@functools.cache  # once for a class, and not once for each student
+@functools.cache  # so that a broken check is reported once, and not once for each student
 def _tell_the_instructor(exercise: str, traceback: str) -> None:
     print(f"\nThe check of {exercise} failed:\n{printable(traceback)}", file=sys.stderr)
 
 
 def _serve(assignment: Assignment, request: tuple[Any, ...]) -> Mark | str:
+    """Answer one request of a `GraderProcess`. An empty string means that it succeeded."""
     match request:
         case ("warm up", name):
             for kind in _KINDS:
@@ -191,7 +200,7 @@ def _serve(assignment: Assignment, request: tuple[Any, ...]) -> Mark | str:
             worker.get(assignment.exercises[name].worker_kind).call(int)
         case ("mark", name, fields):
             return _mark(assignment.exercises[name], Written(*fields))
-        case ("forget",):
+        case ("stop workers",):
             for kind in _KINDS:
                 worker.get(kind).stop()
     return ""

@@ -1,4 +1,8 @@
-"""What `run_autograder` runs: mark the one submission, and write Gradescope's results.json."""
+"""The Gradescope autograder: `autograder_zip` packs it, and `main` runs on Gradescope.
+
+The zip holds the two scripts in scripts/, the assignment, and a copy of the three packages. For
+each submission, scripts/run_autograder calls `main`, which writes Gradescope's results.json.
+"""
 
 import importlib.metadata
 import io
@@ -32,7 +36,7 @@ _COMPILER = ("cuda-bindings==13.*", "cuda-toolkit[nvrtc,cudart,cccl,crt]==13.0.*
 # Gradescope ends a run after 10 minutes by default, and then gives 0 for everything.
 SECONDS = 570
 ADVISED_MEMORY = 2_000_000_000
-_SPARE_MEMORY = 200_000_000  # for a burst between two looks
+_SPARE_MEMORY = 200_000_000  # bytes, for a burst between two measurements of the memory
 _MEMORY_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -110,7 +114,7 @@ def container_memory() -> int:
 
 
 def limits_for(memory: int) -> ResourceLimits:
-    """Those of `grade`, and two that are met just before the container's own."""
+    """The default limits of `grade`, and a deadline and memory limit inside the container's."""
     process = psutil.Process()
     own = process.memory_full_info().uss
     return ResourceLimits(
@@ -120,6 +124,7 @@ def limits_for(memory: int) -> ResourceLimits:
 
 
 def _confinement(root: Path) -> tuple[Confinement, str]:
+    """How to isolate the workers in this container, and the words that tell the student so."""
     try:
         return sandbox.Sandbox.hiding(root), "in a bubblewrap sandbox"
     except sandbox.NoSandbox:
@@ -145,7 +150,7 @@ def report(assignment: Assignment, result: GradingResult, isolation: str) -> dic
     lines = [f"The answers were run {isolation}."]
     if assignment.private:
         lines.append("You will see your marks and feedback when the grades are published.")
-        for name, mark in result.marks.items():  # A mark with no answer came from no check.
+        for name, mark in result.marks.items():  # Without an answer, no private check has run.
             found = "Your answer was found." if name in result.answers else mark.message
             lines.append(f"- {name}: {found}")
     if unmarked := [name for name, mark in result.marks.items() if not mark.decided]:

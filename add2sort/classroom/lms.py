@@ -1,4 +1,4 @@
-"""Read the list of students that Canvas or Moodle exports."""
+"""Read what Canvas and Moodle export: the names of downloaded files, and the roster of students."""
 
 import re
 from dataclasses import dataclass
@@ -22,16 +22,18 @@ Cells = dict[str, str]  # by the column's heading, in lower case
 
 @dataclass(frozen=True)
 class LmsLabel:
+    """What an LMS says about a file through the name that it gives it in a download."""
+
     lms: str
     name: str  # of the student, as the LMS spells it in a file's name
     id: str
-    upload: int  # Canvas counts up with each file that anyone uploads. Otherwise 0
+    upload: int  # Canvas's number for the file, which grows with each upload. 0 for Moodle
     late: bool
     path: str  # from the file or folder that the LMS named, downwards
 
 
 def lms_label(file: str) -> LmsLabel | None:
-    """Whose the LMS says that a file is. The outermost name counts: a student chose the others."""
+    """Parse the outermost part of the path that an LMS named. A student chose the inner names."""
     parts = file.split("/")
     for depth, part in enumerate(parts):
         for lms, pattern in _LABEL_PATTERNS.items():
@@ -44,13 +46,15 @@ def lms_label(file: str) -> LmsLabel | None:
 
 @dataclass(frozen=True)
 class Student:
+    """A student is stored in settings.json, within the `Roster`, so the fields keep their names."""
+
     id: str  # Canvas's user, Moodle's participant, or else the email address
     name: str
     logins: tuple[str, ...] = ()
     kept: tuple[str, ...] = ()  # cells that the LMS wants back in the import
     excused: bool = False
     group: str = ""  # in Moodle's worksheet, if the assignment is for groups
-    status: str = ""  # there too, such as "Submitted for grading - 2 hours late"
+    status: str = ""  # in Moodle's worksheet, such as "Submitted for grading - 2 hours late"
 
     def __str__(self) -> str:
         return f"{self.name} ({self.id})"
@@ -60,9 +64,9 @@ class Student:
 class Roster:
     lms: str
     students: tuple[Student, ...]
-    column: str = ""  # the assignment's, in Canvas
+    column: str = ""  # the heading of the assignment's column, in Canvas
     maximum: float | None = None  # the assignment's points in the LMS
-    by_name: bool = False  # it lacks the numbers that the download has
+    by_name: bool = False  # match by name, as Moodle's gradebook lacks the download's IDs
 
 
 def read_roster(path: Path, column: str | None) -> Roster:

@@ -1,4 +1,4 @@
-"""What the checks made of one handed-in file."""
+"""The outcome of one exercise (`Mark`) and of one submission (`GradingResult`)."""
 
 import re
 from dataclasses import dataclass, field, replace
@@ -12,7 +12,9 @@ RETIRED = "retired"
 
 @dataclass(frozen=True)
 class Mark:
-    status: str  # a verdict's, or NOT_MARKED
+    """A mark is stored in the gradebook's record, so its fields keep their names."""
+
+    status: str  # "passed", "wrong", "not attempted" or NOT_MARKED
     message: str
     detail: str = ""
     note: str = ""  # for the instructor
@@ -38,16 +40,14 @@ PENDING = not_marked("marking was stopped before it got this far")
 class GradingResult:
     file: str
     marks: dict[str, Mark]  # by exercise, in the assignment's order
-    fault: str = ""  # why the file is no answer to the assignment
-    answers: dict[str, Written] = field(default_factory=dict)  # the code that is run for each
-    only_compiled: set[str] = field(default_factory=set)  # answers that lack the GPU to run on
+    fault: str = ""  # why the whole file cannot be marked
+    answers: dict[str, Written] = field(default_factory=dict)  # the code to run, by exercise
+    only_compiled: set[str] = field(default_factory=set)  # answers that need a missing GPU to run
     retired: dict[str, str] = field(default_factory=dict)  # the code of each retired exercise
-    review_flags: dict[str, list[str]] = field(
-        default_factory=dict
-    )  # why a zero would deserve a look
+    review_flags: dict[str, list[str]] = field(default_factory=dict)  # reasons to review a zero
 
     def reported(self, name: str) -> Mark:
-        """The mark as people read it. A wrong one quotes the code, and a zero notes its doubts."""
+        """The mark as people read it. A wrong mark quotes the code, and a zero shows its flags."""
         mark = self.marks[name]
         details, notes = [mark.detail], [mark.note]
         if mark.status == "wrong" and name in self.answers:

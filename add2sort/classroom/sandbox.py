@@ -32,9 +32,11 @@ class NoSandbox(OSError):
 
 @dataclass(frozen=True)
 class Sandbox:
+    """A `Confinement`: it turns a worker's command and environment into sandboxed ones."""
+
     program: str
-    secrets: tuple[Path, ...]  # covered up, should one lie inside a folder of software
-    handed_in: tuple[Path, ...] = ()  # files that it may read, without their neighbours
+    secrets: tuple[Path, ...]  # hidden even if they lie inside a folder that is mounted
+    handed_in: tuple[Path, ...] = ()  # single files that the worker may read
 
     @classmethod
     def hiding(cls, *secrets: Path) -> "Sandbox":
@@ -64,15 +66,16 @@ class Sandbox:
         return [self.program, *options, "--", *_LIMITS, *command], _safe_environment(environment)
 
     def _mounts(self, gpu: bool) -> Iterator[str]:
+        """Bubblewrap's options to show the software read-only, and cover each secret inside it."""
         shown = {path for path in (*_software(gpu), *self.handed_in) if path.exists()}
         secrets = {*self.secrets, paths.ROOT, *(site / "helpers" / "bundled" for site in _sites())}
-        covered = {  # by the name that it has in the sandbox, where links have become folders
+        covered = {  # each secret's path in the sandbox, where links have become folders
             folder / secret.resolve().relative_to(folder.resolve())
             for folder in shown
             for secret in secrets
             if secret.exists() and secret.resolve().is_relative_to(folder.resolve())
         }
-        mounted: dict[Path, bool] = {}  # whether each shows or covers
+        mounted: dict[Path, bool] = {}  # True if the mount shows the path, False if it covers it
         for path in sorted(shown | covered):  # a folder comes before what it holds
             visible = next((mounted[above] for above in path.parents if above in mounted), False)
             if visible == (path in covered):
@@ -83,7 +86,7 @@ class Sandbox:
                     yield from ("--tmpfs", str(path))
                 else:
                     yield from ("--ro-bind", os.devnull, str(path))
-        if paths.IN_CHECKOUT:  # an empty folder, by which the package finds its recordings
+        if paths.IN_CHECKOUT:  # helpers.paths tests for this folder, so it exists but is empty.
             yield from ("--dir", str(paths.SOURCES))
         for path, shows in mounted.items():
             if not shows and path.is_dir():
@@ -96,7 +99,7 @@ class Sandbox:
 def _software(gpu: bool) -> Iterator[Path]:
     yield from map(Path, _SYSTEM.split())
     yield from (*paths.PACKAGES, paths.EXPERIMENTS, *_sites())
-    # Never a whole prefix: it may be someone's home, or a project's folder.
+    # Never show the whole of Python's prefix: it may be someone's home, or a project's folder.
     prefixes, python = {Path(sys.prefix), Path(sys.base_prefix)}, Path(sys.executable)
     while python.is_symlink():
         python = Path(os.path.normpath(python.parent / python.readlink()))
@@ -118,7 +121,7 @@ def _sites() -> list[Path]:
 
 
 def _safe_environment(environment: dict[str, str]) -> dict[str, str]:
-    """Bubblewrap itself gets no more than this, since its environment shows in /proc."""
+    """The only variables that a worker gets. Bubblewrap gets no more, as /proc would show them."""
     kept = {name: environment[name] for name in (*_SETTINGS, *_TOOLCHAIN) if name in environment}
     path = f"{Path(sys.executable).parent}:/usr/local/bin:/usr/bin:/bin"
     return kept | {"PATH": path, "HOME": SCRATCH, "USER": "nobody", "LANG": "C.UTF-8"}
@@ -127,7 +130,7 @@ def _safe_environment(environment: dict[str, str]) -> dict[str, str]:
 def as_nobody(
     kind: str, command: list[str], environment: dict[str, str]
 ) -> tuple[list[str], dict[str, str]]:
-    """For root in a container that serves one submission, where bubblewrap cannot run."""
+    """Run a worker as the user nobody. This is for Gradescope, where bubblewrap may not run."""
     account = [f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups", "--no-new-privs"]
     start = ["setpriv", *account, "env", f"--chdir={SCRATCH}"]
     return [*start, *_LIMITS, *command], _safe_environment(environment)

@@ -76,5 +76,5 @@ def unescaped(cell: str) -> str:
 
 
 def as_cp1252(text: str) -> str:
-    """What is left of `text` in Excel's plain CSV, which has a ? for most non-Latin letters."""
+    """`text` after Excel has saved it as plain CSV, which has a ? for most non-Latin letters."""
     return unicodedata.normalize("NFC", text).encode("cp1252", "replace").decode("cp1252")

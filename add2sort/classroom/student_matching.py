@@ -24,7 +24,7 @@ NOBODY = "nobody"  # typed in the student column, to leave a file out
 
 
 class Unmatched(Exception):
-    """Says why."""
+    """A row cannot be given to exactly one student. The message says why."""
 
 
 class StudentMatcher:
@@ -36,7 +36,7 @@ class StudentMatcher:
             if student.group:
                 self.groups.setdefault(_letters(student.group), []).append(student)
         labels = [label for label in map(lms_label, files) if label and label.lms == roster.lms]
-        self.numbers: dict[str, set[str]] = {}  # in the download, by the name beside them
+        self.numbers: dict[str, set[str]] = {}  # the IDs in the download, by the name beside them
         for label in labels:
             self.numbers.setdefault(_words(label.name), set()).add(label.id)
         # Newer versions of Moodle number the folders of a group assignment by group.
@@ -71,7 +71,7 @@ class StudentMatcher:
     ) -> str:
         """What the LMS needs the feedback on `row` to be called. Empty if no name would do.
 
-        `rows` are all that the student has.
+        `rows` are all of the student's rows.
         """
         named = (lms_label(one.file) for one in ([row] if self.by_group else rows))
         labels = [label for label in named if label and label.lms == self.roster.lms and label.id]
@@ -126,8 +126,8 @@ class StudentMatcher:
         return student
 
     def _is_anonymous(self, label: LmsLabel, student: Student) -> bool:
-        """Moodle then calls everyone "Participant", in the language of whoever downloads."""
-        shared = len(self.numbers[_words(label.name)]) > 1  # which the name of a group is not
+        """Under anonymous marking, Moodle calls everyone "Participant", or a translation."""
+        shared = len(self.numbers[_words(label.name)]) > 1  # A group's name has only one ID.
         alone = student.name == ANONYMOUS and len(self.numbers) == 1 and not self.groups
         return label.lms == MOODLE and (shared or alone or label.name == ANONYMOUS)
 
@@ -145,12 +145,12 @@ def _among(text: str, spellings: Iterable[str]) -> bool:
 
 
 def _words(name: str) -> str:
-    """In order, since two students may have each other's first and last names."""
+    """The words of a name, unsorted: two students may have each other's first and last names."""
     return " ".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", name).casefold()))
 
 
 def _names_agree(label: LmsLabel, student: Student) -> bool:
-    """A second look, since the number in a group's file is not a student's."""
+    """An equal ID is not enough, since the number in a group's file is not a student's ID."""
     theirs, ours = _letters(label.name), _letters(student.name)
     if label.lms == MOODLE:  # Older versions put the student's group before the name.
         return bool(ours) and (sorted(theirs) == sorted(ours) or theirs.endswith(ours))

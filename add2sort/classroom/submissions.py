@@ -24,10 +24,13 @@ from helpers.notebook.statements import Statement, names_assigned, statements_of
 MAX_CODE_BYTES = 300_000  # about ten times the longest lesson
 MAX_STATEMENTS = 2000
 MAX_JSON_VALUES = 2_000_000  # of a notebook without its outputs
+MAX_CPU_SECONDS = 20  # for reading one file
+MAX_MEMORY = 1_000_000_000  # bytes for reading one file, beyond what the process already has
+_POLL_INTERVAL = 0.05  # CPU seconds between two tests of those two limits
 _OTHER_KIND = "it is not a notebook, a .py file, or a zip or tar archive"
 
 _OUTPUTS_KEY = re.compile(rb'"(?:outputs|attachments|widgets)"\s*:\s*(?=[\[{])')
-# The repeat has a bound, because the engine keeps some memory for each round of it.
+# The repeat has a bound, because the regex engine keeps some memory for each repetition.
 _JSON_TOKEN = re.compile(rb'(?P<open>[\[{])|(?P<close>[\]}])|(?:"[^"]*"|[^"\[\]{}]+){1,1000}')
 _MAX_KEPT_OUTPUT_BYTES = 100_000
 
@@ -40,10 +43,6 @@ _AS_COMMENT = re.compile(
 _PARAGRAPH = re.compile(r"(?<=\n\n)(?=[^\s)\]}])")
 _MAX_SYNTAX_ERRORS = 20
 
-MAX_CPU_SECONDS = 20
-MAX_MEMORY = 1_000_000_000  # bytes, beyond what the process already has
-_POLL_INTERVAL = 0.05  # CPU seconds between two looks
-
 
 @dataclass(frozen=True)
 class Submission:
@@ -51,7 +50,7 @@ class Submission:
     statements: tuple[Statement, ...] = ()
     broken_cells: tuple[tuple[str, str], ...] = ()  # the text of each, and its syntax error
     fault: str = ""  # why it cannot be read
-    # These three are the student's word, so they lead to notes and never to points.
+    # A student can forge these three, so they lead to notes and never to points.
     edition: str = field(default="", compare=False)  # of the notebook that was handed out
     shown_passed: frozenset[str] = field(default=frozenset(), compare=False)  # in its outputs
     modified: float = field(default=0, compare=False)
@@ -71,7 +70,10 @@ class Submission:
 
 
 def collect(path: Path, leave_out: Iterable[Path] = ()) -> list[Submission]:
-    """Every file in a folder or an archive, at any depth, or the one file. Each name is unique."""
+    """Read every file in a folder or an archive, at any depth, or a single file.
+
+    Each submission gets a unique name.
+    """
     if not path.exists():
         raise ValueError(f"there is no file or folder {path}")
     real = path.resolve()
@@ -109,6 +111,7 @@ def _in_archive(archive: FileEntry, outer: Quota | None, depth: int) -> list[Sub
 
 
 def _read_through(entry: FileEntry, quota: Quota | None, depth: int) -> list[Submission]:
+    """The submission that `entry` is, or the submissions inside it if it is an archive."""
     if not archives.is_archive(entry.name):
         return [read(entry, quota)]
     fault = "the archive is empty"
@@ -116,7 +119,7 @@ def _read_through(entry: FileEntry, quota: Quota | None, depth: int) -> list[Sub
         inside = _in_archive(entry, quota, depth)
     except Unreadable as error:
         inside, fault = [], str(error)
-    if inside and lms_label(entry.name):  # One student's, so its other files are no hand-ins.
+    if inside and lms_label(entry.name):  # One student's archive: keep only the code in it.
         inside = [
             replace(one, modified=entry.modified) for one in inside if one.fault != _OTHER_KIND
         ]
@@ -206,7 +209,8 @@ def _with_code(submission: Submission, cells: list[str]) -> Submission:
 def without_outputs(notebook: bytes, keep: bytes) -> bytes:
     """The JSON with `[]` for its outputs, attachments and the state of its widgets.
 
-    A cell's outputs stay if they are small, and have the text `keep` in them.
+    Outputs can be nearly all of a large file, and take up to 25 times its size once parsed. So they
+    are cut out first. A cell's outputs stay if they are small, and have the text `keep` in them.
     """
     # In this copy every quote begins or ends a string, and every byte is still in its place.
     masked = notebook.replace(b"\\\\", b"__").replace(b'\\"', b"__")
@@ -230,6 +234,7 @@ def _end_of_brackets(masked: bytes, start: int) -> int:
 
 
 def _cells_of_script(script: str) -> list[str]:
+    """Cut a .py file that Jupyter, Colab, VS Code or jupytext has exported back into cells."""
     script = re.sub(r"\r\n?", "\n", script) + "\n"
     script = _AS_COMMENT.sub(lambda cell: re.sub(r"(?m)^# ?", "", cell[1]), script)
     cells = [cell.strip("\n") for cell in _CELL_START.split(_AS_CALL.sub(_code_in, script))]
@@ -243,7 +248,7 @@ def _code_in(call: re.Match[str]) -> str:
 
 
 def _around_syntax_errors(code: str) -> list[str]:
-    """Cells for a file that shows none, so that an error costs only the paragraph that it is in."""
+    """Split a script without cell markers, so that a syntax error costs only its paragraph."""
     cells: list[str] = []
     for _ in range(_MAX_SYNTAX_ERRORS):
         try:
@@ -262,12 +267,17 @@ def _around_syntax_errors(code: str) -> list[str]:
 
 
 class ReadingLimitExceeded(Exception):
-    """Says which limit was passed, as a note in the gradebook does."""
+    """The message names the limit, and becomes a note in the gradebook."""
 
 
 @contextlib.contextmanager
 def reading_limits() -> Iterator[None]:
-    """Raises OverBudget from within the block. It uses a signal, so it needs the main thread."""
+    """Raise ReadingLimitExceeded from within the block if it takes too much time or memory.
+
+    Python's parser, IPython and the search for an answer can each take quadratic time on generated
+    code. No notebook that a person has written comes near the limits. This uses a signal, so it
+    works only in the main thread.
+    """
     process = psutil.Process()
     start, memory = time.thread_time(), process.memory_info().rss
 

@@ -1,4 +1,4 @@
-"""One page about the class: how each exercise went, its commonest mistakes, and whom to look at."""
+"""An HTML page about the class: pass rates, the commonest mistakes, and the rows to review."""
 
 import re
 import statistics
@@ -106,13 +106,13 @@ def _mistakes(assignment: Assignment, rows: list[GradebookRow]) -> str:
 
 
 def _said(mark: Mark) -> str:
-    """The message, and the exception if it speaks of one."""
+    """The mark's message, followed by the exception if its detail has one."""
     raised = re.search(r"^\w+(Error|Exception)\b.*", mark.detail, re.MULTILINE)
     return f"{mark.message} {raised[0]}" if raised else mark.message
 
 
 def _diagnosis(message: str) -> str:
-    """The last sentence, which names the cause, less the numbers that vary with the input."""
+    """A key to group equal mistakes by: the message's last sentence, without its numbers."""
     last = re.split(r"(?<=[.?]) (?=[A-Z`])", re.sub(r"^Given `.*?`, ", "", message))[-1]
     return re.sub(r"-?\d[-+\d\s.,e…]*", "#", last)
 

@@ -1,7 +1,10 @@
-"""Carry a learner's work into a newer edition of its lesson. docs/upgrading.md has the rules.
+"""Merge a learner's notebook into a newer edition of its lesson. docs/upgrading.md has the rules.
+
+First each old cell is matched with a cell of the new edition. Then `Migration` puts the cells that
+the learner wrote or edited into their places.
 
 "Run All" must still reach the end. So a cell that uses something which the course has removed is
-kept as text. Reading a cell cannot find every failure, so those that stay code are also tagged
+kept as text. Reading a cell cannot find every failure, so the cells that stay code are also tagged
 "raises-exception", which tells Jupyter to go on after an error in them.
 """
 
@@ -28,7 +31,7 @@ from helpers.notebook.statements import Statement, names_assigned, statements_in
 from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_markdown_cell
 
-# Later editions list their own ids, in their metadata.
+# The cell ids of version 0.1.0. Later editions list their cell ids in the notebook's metadata.
 _IDS_OF_0_1_0 = Path(__file__).with_name("cell_ids_of_0.1.0.json")
 
 
@@ -36,7 +39,7 @@ _IDS_OF_0_1_0 = Path(__file__).with_name("cell_ids_of_0.1.0.json")
 class OldCell:
     node: NotebookNode
     origin: str | None  # the id that the course gave it; None if the learner added it
-    place: int | None = None  # of the cell that stands for it in the new edition
+    place: int | None = None  # the index of the matching cell in the new edition
 
     @property
     def is_work(self) -> bool:
@@ -52,7 +55,7 @@ def statements_of_cells(*cells: NotebookNode) -> list[Statement]:
 
 
 def _defines(cell: NotebookNode, name: str) -> bool:
-    """Whether the cell sets out to define `name`. A half-written answer may not be Python yet."""
+    """Whether the cell defines `name`, judged by its text: a half-written answer may not parse."""
     start = rf"^((def|class) +{name}\b|{name} *[:=])"
     return cell.cell_type == "code" and bool(re.search(start, cell.source, re.MULTILINE))
 
@@ -63,14 +66,17 @@ def _check_places(cells: Sequence[NotebookNode], name: str) -> list[int]:
 
 
 def _exercise_place(cells: Sequence[NotebookNode], name: str) -> int | None:
-    """The last cell that defines `name` above its check. A lesson may use the name earlier too."""
+    """The index of the answer's cell: the last one that defines `name` above the check.
+
+    A lesson may also use the name for something else in an earlier cell.
+    """
     check = min(_check_places(cells, name), default=len(cells))
     places = [i for i, cell in enumerate(cells) if _defines(cell, name)]
     return max((i for i in places if i <= check), default=min(places, default=None))
 
 
 def _old_cells(old: NotebookNode, new: NotebookNode, lesson: str) -> list[OldCell]:
-    """The cells of `old`, each with where it came from."""
+    """The cells of `old`, each with the id that the course gave it, if it came from the course."""
     listed = old.metadata.get("add2sort", {}).get("cells")
     known = set((listed or json.loads(_IDS_OF_0_1_0.read_bytes()).get(lesson, "")).split())
     known.update(cell.id for cell in new.cells)
@@ -93,13 +99,13 @@ def _match_cells(
     exercises: Mapping[str, int],
     retired: Collection[str],
 ) -> None:
-    """Give places to `cells`: by id, then by the exercise that they answer, then by likeness."""
+    """Set each old cell's `place`: by its id, else by its exercise, else by similar text."""
     free = {cell.id: place for place, cell in enumerate(new)}
     for cell in cells:
         cell.place = free.pop(cell.origin, None)
 
     for name, place in exercises.items():
-        for given in (True, False):  # the learner's own cell, if they deleted the lesson's
+        for given in (True, False):  # First the lesson's cells, then those the learner added.
             group = [c for c in cells if c.place is None and bool(c.origin) == given]
             at = _exercise_place([cell.node for cell in group], name)
             if at is not None and new[place].id in free:
@@ -120,15 +126,12 @@ def _similarity(one: NotebookNode, other: NotebookNode) -> float:
 
 
 class Migration:
-    """The edition `new` of the lesson `source`, with the work that `old` holds.
-
-    `retired` names the exercises that the lesson no longer has.
-    """
+    """The edition `new` of the lesson `source`, with the learner's work from the notebook `old`."""
 
     def __init__(self, old: NotebookNode, new: NotebookNode, source: Path) -> None:
         self.answers: list[str] = []  # the exercises whose answers were carried
-        self.other_cells = 0  # how many more were
-        self.remarks: list[str] = []  # on what was not, or may need a look
+        self.other_cells = 0  # how many other cells were carried
+        self.remarks: list[str] = []  # on work that became text, or that may need a look
         self._old, self._new, self._source = old, new, source
         self._retired = set(retired_from(source))
         self._cells = _old_cells(old, new, source.stem)
@@ -167,7 +170,7 @@ class Migration:
         new = self._new.cells
         # The top of the notebook, each new cell with what is to follow it, and the end.
         slots: list[list[NotebookNode]] = [[], *([cell] for cell in new), []]
-        last = 0  # the slot of the nearest cell above that has one
+        last = 0  # the slot of the nearest old cell above that was matched
         for cell in self._cells:
             if cell.place is not None:
                 last = cell.place + 1
@@ -202,7 +205,7 @@ class Migration:
         return ""
 
     def _runnable(self, merged: list[NotebookNode]) -> list[NotebookNode]:
-        """From the top down, give each of the learner's cells what it needs, or make it text."""
+        """Give each of the learner's cells the old definitions it needs, or turn it into text."""
         work = {id(cell.node): cell for cell in self._cells if cell.is_work}
         defined = names_assigned(statements_of_cells(*merged))
         result: list[NotebookNode] = []
@@ -231,7 +234,7 @@ class Migration:
         return result
 
     def _start_of(self, cell: OldCell) -> int:
-        """How many statements were above it in the old notebook."""
+        """How many statements were above `cell` in the old notebook."""
         return len(statements_of_cells(*self._old.cells[: self._cells.index(cell)]))
 
     def _lost_definitions(
@@ -256,7 +259,7 @@ class Migration:
     def _uses_removed(
         self, lost: list[Statement], own: list[Statement], above: list[Statement]
     ) -> str:
-        """In words, a removed exercise, experiment or part of `helpers` that the code needs."""
+        """A remark if the code needs a removed exercise, experiment or helper. Otherwise ""."""
         imports = {name: s.imports for s in above for name in s.assigns}
         for statement in lost + own:
             gone = {name for name in _dotted_names(statement, imports) if _is_removed(name)}
@@ -269,7 +272,7 @@ class Migration:
         return ""
 
     def _overwrites(self, cell: OldCell, above: list[Statement], below: list[NotebookNode]) -> str:
-        """In words, a name that the cell changes, and that only the new edition reads after it."""
+        """A remark if the cell changes a name that only the new edition reads later, or ""."""
         given = [self._new.cells[at] for at in {cell.place, *self._exercises.values()} - {None}]
         known = {statement.digest for statement in above}
         names = names_assigned(s for s in statements_of_cells(cell.node) if s.digest not in known)
@@ -286,7 +289,7 @@ class Migration:
         self.remarks.append(f"{reason}: kept as text, {where}.")
         text = cell.node.source if cell.node.cell_type == "markdown" else _fenced(cell.node)
         note = new_markdown_cell(f"**From your earlier copy.** {reason}:\n\n{text}")
-        note.id = str(uuid.uuid4())  # from now on it is the learner's, so later upgrades carry it
+        note.id = str(uuid.uuid4())  # This makes it the learner's, so later upgrades carry it.
         if "attachments" in cell.node:  # pasted pictures
             note.attachments = cell.node.attachments
         return note
@@ -299,7 +302,10 @@ class Migration:
         )
 
     def _confirm(self, name: str) -> None:
-        """See that a check finds the answer that it found before, wherever its cells were."""
+        """Make sure that the check of `name` finds the same answer as in the old notebook.
+
+        If moving the cells has changed the answer, repeat the old answer just above the check.
+        """
         starter = statements_of_cells(self._new.cells[self._exercises[name]])
         names = names_assigned(s for s in starter if not s.imports)
         work = statements_of_cells(*(cell.node for cell in self._cells if cell.is_work))
@@ -329,7 +335,7 @@ class Migration:
 
 
 def _dotted_names(statement: Statement, imports: Mapping[str, str]) -> Iterator[str]:
-    """The full names of what it imports, and of the attributes of `imports` that it reads."""
+    """The full names of what `statement` imports, and of the module attributes that it reads."""
     for node in ast.walk(statement.node):
         match node:
             case ast.Import(aliases):
@@ -352,7 +358,7 @@ def _is_removed(name: str) -> bool:
 
 
 def _cannot_replay(statement: Statement) -> bool:
-    """Whether it defines an experiment for which there is neither a GPU nor a recording."""
+    """Whether `statement` defines an experiment that has neither a GPU nor a recording."""
     if device.HAS_GPU or not statement.text.startswith("@helpers.experiment"):
         return False
     return not any(paths.EXPERIMENTS.glob(f"*/{min(statement.assigns)}.json"))
@@ -365,7 +371,7 @@ def _read_by(code: Sequence[Statement]) -> set[str]:
 
 
 def _label(cell: OldCell) -> str:
-    """The start of its first line, without what Markdown or a terminal would act on."""
+    """The start of the cell's first line, without what Markdown or a terminal would act on."""
     return re.sub(r"[^\w ().,=#@:-]", "", cell.node.source.strip().partition("\n")[0])[:50]
 
 

@@ -22,7 +22,10 @@ _MALFORMED = (ValueError, AttributeError, TypeError, KeyError, RecursionError, V
 
 
 def upgrade(folder: Path, originals: Mapping[str, bytes], ledger: dict[str, str]) -> None:
-    """Bring each notebook up to its original, and the `ledger` with it. Print what was done."""
+    """Upgrade each outdated notebook in `folder`, update `ledger`, and print what was done.
+
+    `originals` has the course's present notebooks, by their names in `folder`.
+    """
     renamed = _renamed_copies(folder, originals, ledger)
     outdated = [
         name
@@ -49,11 +52,13 @@ def upgrade(folder: Path, originals: Mapping[str, bytes], ledger: dict[str, str]
 
 
 def _is_outdated(mine: bytes, original: bytes, copied: str | None) -> bool:
+    """Whether the learner's notebook is of an earlier edition. `copied` is its ledger entry."""
     if mine == original:
         return False
     if digest(mine) == copied:
         return True
-    # A notebook's own word counts first: an open editor may have saved the old edition again.
+    # Trust the notebook's metadata before the ledger: an editor that stayed open during an upgrade
+    # may have saved the old edition again.
     edition = _course_metadata(mine)
     return edition != _course_metadata(original) if edition else copied != digest(original)
 
@@ -61,7 +66,7 @@ def _is_outdated(mine: bytes, original: bytes, copied: str | None) -> bool:
 def _upgrade(
     folder: Path, name: str, original: bytes, copied: str | None, renamed: list[Path]
 ) -> list[str]:
-    """Returns what to tell, which is nothing if there was no work to carry."""
+    """Upgrade one notebook. Returns the lines to print, or none if there was no work to carry."""
     path = folder / name
     mine = path.read_bytes()
     untouched = mine == original or digest(mine) == copied
@@ -104,7 +109,10 @@ def _upgrade(
 def _renamed_copies(
     folder: Path, originals: Mapping[str, bytes], ledger: Mapping[str, str]
 ) -> dict[str, list[Path]]:
-    """By lesson, its earlier editions under other names that are new to us, the latest first."""
+    """The learner's renamed copies of earlier editions, by lesson, and the latest first.
+
+    A copy that the ledger lists has been dealt with before, and is left out.
+    """
     found: dict[str, list[Path]] = {}
     others = [p for p in folder.glob("*.ipynb") if p.name not in originals and p.is_file()]
     for path in sorted(others, key=lambda path: -path.stat().st_mtime):
@@ -134,7 +142,7 @@ def _server_of(folder: Path) -> str | None:
 
 
 def _read(content: bytes) -> NotebookNode:
-    """The cells, the kernel and the course's list of cell ids, as a valid notebook."""
+    """A valid notebook with the cells, the kernel and the list of cell ids that `content` has."""
     try:
         found = json.loads(content)
         metadata: dict[str, Any] = {"add2sort": {"cells": _course_metadata(content, "cells")}}
@@ -157,7 +165,7 @@ def _valid_cell(found: dict[str, Any]) -> NotebookNode:
 
 
 def _course_metadata(content: bytes, key: str = "generated") -> str:
-    """What the course wrote in a notebook's metadata: by default, which edition it is."""
+    """A field that the course wrote into a notebook's metadata. "generated" names the edition."""
     try:
         return str(json.loads(content)["metadata"]["add2sort"][key] or "")
     except _MALFORMED:

@@ -1,4 +1,9 @@
-"""A learner's folder of lessons: find it, fill it, and keep it up to date."""
+"""A learner's folder of lessons: where it is, its ledger, and its backups.
+
+The ledger is a JSON file in the folder. For each copied file, it has the digest of the course's
+original at the time of copying. So a file that the learner has edited can be told from a file that
+is only out of date.
+"""
 
 import hashlib
 import json
@@ -12,7 +17,7 @@ WORK_FOLDER = "my-lessons"
 
 
 def find_folder(named: Path | None) -> Path:
-    """The folder that `add2sort start [DIR]` means. Inside one, it makes no second."""
+    """The folder that `add2sort start [DIR]` means. From inside a learner's folder, that folder."""
     here = Path.cwd()
     if named:
         places = [named, *(one for one in (here, *here.parents) if Path(one.name) == named)]
@@ -24,7 +29,7 @@ def find_folder(named: Path | None) -> Path:
 
 
 def back_up(folder: Path, name: str, content: bytes) -> str:
-    """Save a file that is about to be replaced. Returns its path within `folder`."""
+    """Save a file that is about to be replaced. Returns the backup's path within `folder`."""
     kept = create_file(folder / contents.EARLIER / name, content, like=folder / name)
     return kept.relative_to(folder).as_posix()
 
@@ -40,5 +45,5 @@ def write_ledger(folder: Path, ledger: dict[str, str]) -> None:
 def read_ledger(folder: Path) -> dict[str, str]:
     try:
         return dict(json.loads((folder / contents.LEDGER).read_bytes()))
-    except (FileNotFoundError, ValueError, TypeError):  # then every copy counts as worked on
+    except (FileNotFoundError, ValueError, TypeError):  # Then every copy counts as edited.
         return {}
