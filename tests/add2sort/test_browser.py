@@ -1,10 +1,15 @@
-"""A learner in a real browser: `add2sort start`, run, explore, answer, and come back later."""
+"""A learner in a real browser: `add2sort start`, run, explore, answer, and come back later.
+
+JupyterLab draws things before they work, and runs shortcuts a moment after the key. So each step
+here waits for a sign that the page is ready for it.
+"""
 
 import contextlib
 import re
 import shutil
 import subprocess
 import sys
+import threading
 import urllib.error
 import urllib.request
 
@@ -15,15 +20,20 @@ pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium on the 
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
 expect.set_options(timeout=120_000)
+SETTINGS = {  # These put every cell, and the terminal's text, where the test can read them.
+    "notebook-extension/tracker": '{"windowingMode": "none"}',
+    "terminal-extension/plugin": '{"screenReaderMode": true}',
+}
 
 
 @pytest.fixture
 def page(tmp_path, monkeypatch):
     for name in ("CONFIG_DIR", "DATA_DIR", "RUNTIME_DIR"):
         monkeypatch.setenv(f"JUPYTER_{name}", str(tmp_path / name))
-    settings = tmp_path / "CONFIG_DIR/lab/user-settings/@jupyterlab/notebook-extension"
-    settings.mkdir(parents=True)  # keep every cell on the page, so that the test can find it
-    (settings / "tracker.jupyterlab-settings").write_text('{"windowingMode": "none"}')
+    for plugin, setting in SETTINGS.items():
+        file = tmp_path / f"CONFIG_DIR/lab/user-settings/@jupyterlab/{plugin}.jupyterlab-settings"
+        file.parent.mkdir(parents=True)
+        file.write_text(setting)
     with playwright.sync_playwright() as driver:
         flags = ["--disable-background-networking", "--disable-component-update"]
         browser = driver.chromium.launch(executable_path=CHROMIUM, args=flags)
@@ -42,16 +52,41 @@ def started(page, folder):
     try:
         links = (re.search(r"(http://127\.0\.0\.1:\d+)/\S*\?token=\w+", x) for x in server.stderr)
         link = next(filter(None, links))
+        # Keep reading the log, since a full pipe would stop the server.
+        threading.Thread(target=sys.stderr.writelines, args=[server.stderr], daemon=True).start()
         page.goto(link[0])
         yield link[1]
         page.goto("about:blank")
     finally:
         server.terminate()
-        server.communicate()
+        server.wait()
 
 
 def follow(page, text):
-    page.get_by_role("link", name=text).locator("visible=true").first.click()
+    """A link opens a tab only once JupyterLab has resolved it, which gives it a /files/ address."""
+    resolved = page.locator("a[href*='/files/']:visible")
+    page.get_by_role("link", name=text).and_(resolved).first.click()
+
+
+def saving(page, url, text=""):
+    """Within this context, the page has to save something with `text` in it to `url`."""
+
+    def is_the_save(response):
+        request = response.request
+        return request.method == "PUT" and url in request.url and text in (request.post_data or "")
+
+    return page.expect_response(is_the_save)
+
+
+def run(cell):
+    """Run a cell that has run before, and wait for its new number."""
+    prompt = cell.locator(".jp-InputPrompt")
+    expect(prompt).to_have_text(re.compile(r"\[\d+\]"))
+    number = re.search(r"\d+", prompt.inner_text())[0]
+    cell.locator(".cm-content").click()
+    expect(cell).to_contain_class("jp-mod-active")
+    cell.locator(".cm-content").press("Control+Enter")
+    expect(prompt).to_have_text(re.compile(rf"\[(?!{number}\])\d+\]"))
 
 
 @pytest.mark.slow
@@ -64,12 +99,15 @@ def test_a_first_hour_and_coming_back(page, tmp_path):
         follow(page, "01 · Vector add")
         run_explore_and_answer(page)
 
-        page.keyboard.press("Control+s")
+        with saving(page, "/api/contents/01_vector_add.ipynb"):
+            page.keyboard.press("Control+s")
         expect(page.locator(".lm-TabBar-tab.jp-mod-dirty")).to_have_count(0)
         follow(page, "Contents")  # its tab has been open all along
         expect(shown).to_contain_text("1 of 4 passed")
-        follow(page, "glossary")
-        expect(shown).to_contain_text("bank conflict")
+        # The next visit restores the tabs as they were last saved.
+        with saving(page, "/api/workspaces/", '"current":"markdownviewer-widget:reference/'):
+            follow(page, "glossary")
+            expect(shown).to_contain_text("bank conflict")
 
     with started(page, mine):
         expect(shown).to_contain_text("Go on with 01")
@@ -82,7 +120,9 @@ def test_a_first_hour_and_coming_back(page, tmp_path):
 
         page.get_by_role("button", name="New Launcher").last.click()
         page.locator(".jp-LauncherCard").filter(has_text="Terminal").click()
+        expect(page.locator(".xterm-accessibility-tree")).to_contain_text(re.compile(r"\S"))
         page.locator(".xterm-screen").click()
+        expect(page.locator(".xterm-helper-textarea")).to_be_focused()
         page.keyboard.type("command -v add2sort && touch from-the-terminal\n")
         expect(page.locator(".jp-DirListing")).to_contain_text("from-the-terminal")
 
@@ -96,18 +136,18 @@ def run_explore_and_answer(page):
     picture = page.locator(".widget-html img").first
     expect(picture).to_have_attribute("alt", re.compile("n = 10, BLOCK = 4: 3 programs"))
     before = picture.get_attribute("src")
-    page.get_by_role("slider").last.press("ArrowRight")
+    page.get_by_role("slider").nth(1).press("ArrowRight")  # BLOCK, which is drawn after n
     expect(picture).to_have_attribute("alt", re.compile("n = 10, BLOCK = 8: 2 programs"))
     assert picture.get_attribute("src") != before
 
     cells = page.locator(".jp-CodeCell")
-    answer = cells.filter(has_text="lane_counts = {").locator(".cm-content")
+    answer = cells.filter(has_text="lane_counts = {")
     check = cells.filter(has_text='lesson.check("lane_counts"')
     rest = '"first offset of the last program": 768, "lanes masked off": 24'
     for programs, verdict in ((3, "Not yet. programs is not 3. That rounds down"), (4, "Passed.")):
-        answer.fill(f'lane_counts = {{"programs": {programs}, {rest}}}')
-        answer.press("Control+Enter")
-        check.locator(".cm-content").press("Control+Enter")
+        answer.locator(".cm-content").fill(f'lane_counts = {{"programs": {programs}, {rest}}}')
+        run(answer)
+        run(check)
         expect(check.locator(".jp-OutputArea")).to_contain_text(verdict)
 
     first, second = page.locator("summary").nth(0), page.locator("summary").nth(1)
