@@ -6,14 +6,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from add2sort import doctor, lab
-from add2sort.upgrade.work_folder import (
-    WORK_FOLDER,
-    back_up,
-    digest,
-    find_folder,
-    read_ledger,
-    write_ledger,
-)
+from add2sort.upgrade import work_folder
+from add2sort.upgrade.work_folder import WORK_FOLDER, back_up, digest, read_ledger, write_ledger
 from helpers import device, paths
 from helpers.course import contents
 from helpers.files import replace_file
@@ -24,7 +18,7 @@ def start(
 ) -> int:
     if launch and not device.CAN_RUN:
         return doctor.doctor()
-    folder = find_folder(folder)
+    folder = work_folder.find_folder(folder)
     copy_lessons(folder, solutions)
     if not launch:
         return 0

@@ -25,10 +25,8 @@ def assign(
     points: Sequence[str] | None,
     partial_credit: bool | None,
 ) -> int:
-    whole, scheme = (
-        Assignment.named(lesson),
-        MarkingScheme().with_options(only, points, partial_credit),
-    )
+    whole = Assignment.named(lesson)
+    scheme = MarkingScheme().with_options(only, points, partial_credit)
     scheme.refuse_unknown(whole.exercises)
     if whole.private:
         _validate(whole)

@@ -74,15 +74,9 @@ def added_lines(present: str, written: Collection[str]) -> str:
 
 
 def as_written(present: str, said: Collection[str]) -> str:
-    """`present` without the instructor's lines.
-
-    This serves an older record, which stores the lines that `grade` wrote (`said`), and not the
-    whole texts.
-    """
-    ours, above = (
-        {line.rstrip() for line in said},
-        present.partition(_section(_INSTRUCTOR_HEADING, ""))[0],
-    )
+    """`present` without the instructor's lines, for an old record that stores only `said` lines."""
+    ours = {line.rstrip() for line in said}
+    above = present.partition(_section(_INSTRUCTOR_HEADING, ""))[0]
     return "\n".join(line for line in _lines(above) if line in ours)
 
 

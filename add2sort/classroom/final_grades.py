@@ -12,12 +12,7 @@ from dataclasses import dataclass, field
 import nbformat
 from add2sort.classroom import spreadsheets
 from add2sort.classroom.gradebook import Gradebook
-from add2sort.classroom.gradebook_row import (
-    CHANGED_UNDER_OVERRIDE,
-    PASSED_OVER,
-    TOTAL,
-    GradebookRow,
-)
+from add2sort.classroom.gradebook_row import CHANGED_SINCE_TYPED, PASSED_OVER, TOTAL, GradebookRow
 from add2sort.classroom.lms import CANVAS, Roster, Student, lms_label
 from add2sort.classroom.marks import as_number, as_points
 from add2sort.classroom.student_matching import StudentMatcher, Unmatched
@@ -53,9 +48,13 @@ class FinalGrades:
     def graded(self) -> list[FinalGrade]:
         return [one for one in self.students if one.grade is not None]
 
+    @property
+    def headline(self) -> str:
+        return f"{len(self.graded)} of {len(self.students)} students have a grade."
+
     def to_review(self) -> dict[str, list[str]]:
         """Whom the instructor has to look at, under a heading for each reason."""
-        to_review = {
+        lists = {
             "Handed in nothing": [str(one.student) for one in self.students if not one.handed_in],
             "Files that match no student": [f"{file}: {why}" for file, why in self.unmatched],
             "No grade yet": [
@@ -65,7 +64,7 @@ class FinalGrades:
                 f"{one.student}: {'; '.join(one.remarks)}" for one in self.graded if one.remarks
             ],
         }
-        return {heading: lines for heading, lines in to_review.items() if lines}
+        return {heading: lines for heading, lines in lists.items() if lines}
 
 
 class _Withheld(Exception):
@@ -124,10 +123,7 @@ def _compute_grade(
     if one.student.excused:
         raise _Withheld(f"excused in {grades.roster.lms}")
     one.remarks += [f"0 for {lesson}, which was not handed in" for lesson in lacking]
-    status, downloaded = (
-        one.student.status,
-        any(lms_label(row.file) for _, row in counted),
-    )
+    status, downloaded = one.student.status, any(lms_label(row.file) for _, row in counted)
     if _LATE_OR_DRAFT.search(status) or (downloaded and status.startswith("No submission")):
         one.remarks.append(f"the worksheet says {status!r}")
     total = sum(_total(book, row) for book, row in counted)
@@ -172,7 +168,7 @@ def _latest(rows: list[GradebookRow]) -> GradebookRow:
 def _remarks(book: Gradebook, latest: GradebookRow, rows: list[GradebookRow]) -> list[str]:
     remarks = ["late"] if (label := lms_label(latest.file)) and label.late else []
     if latest.changed_under_override(book.assignment):
-        remarks.append(CHANGED_UNDER_OVERRIDE)
+        remarks.append(CHANGED_SINCE_TYPED)
     if latest.passed_over:
         remarks.append(PASSED_OVER)
     for row in rows:

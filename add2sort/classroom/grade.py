@@ -15,21 +15,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from add2sort.classroom import (
-    archives,
-    assignments,
-    autograde,
-    gradebook,
-    lms,
-    submissions,
-    summary,
-)
+from add2sort.classroom import archives, assignments, autograde, gradebook, submissions, summary
 from add2sort.classroom.assignments import Assignment, MarkingScheme
 from add2sort.classroom.final_grades import FinalGrades, feedback_zip, final_grades, import_csv
 from add2sort.classroom.gradebook import FEEDBACK, GRADEBOOK, RECORD, Gradebook
 from add2sort.classroom.gradebook_row import NOTE, GradebookRow
 from add2sort.classroom.grader_process import ResourceLimits
-from add2sort.classroom.lms import MOODLE, Roster, lms_label
+from add2sort.classroom.lms import MOODLE, Roster, lms_label, read_roster
 from add2sort.classroom.marks import GradingResult, as_points, one_line
 from add2sort.classroom.sandbox import Sandbox
 from add2sort.classroom.submissions import Submission
@@ -169,7 +161,7 @@ def grade(
     settings.scheme = settings.scheme.with_options(only, points, partial_credit)
     if roster:
         earlier = settings.roster.column if settings.roster else ""
-        settings.roster = lms.read_roster(roster, column or earlier or None)
+        settings.roster = read_roster(roster, column or earlier or None)
         settings.roster_file = one_line(str(roster.resolve()))
     found = _collect(handed_in, out, settings) if handed_in else []
     settings.choose_lessons(out, lesson or [], found)
@@ -316,17 +308,17 @@ def _mark(
     results = [autograde.prepare(assignment, submission) for submission in found]
     places = {one.file: (book.row_for(one.file), one) for one in found}
 
-    def update_marks(result: GradingResult) -> GradebookRow:
+    def update(result: GradingResult) -> GradebookRow:
         row, submission = places[result.file]
         row.update_marks(result, submission, assignment.counted)
         return row
 
     for result in results:
-        update_marks(result)
+        update(result)
     book.save()
     try:
         autograde.mark_all(
-            assignment, results, sandbox, limits, jobs, lambda r: book.log(update_marks(r))
+            assignment, results, sandbox, limits, jobs, lambda r: book.log(update(r))
         )
     finally:
         book.save()
@@ -399,7 +391,7 @@ def _write_lms_files(out: Path, grades: FinalGrades, counted: list[Gradebook]) -
         print(f"\n{heading} ({len(lines)}):", *(f"  {one_line(line)}" for line in lines), sep="\n")
     lessons = " + ".join(book.assignment.source.stem for book in counted)
     print(
-        f"\n{len(grades.graded)} of {len(grades.students)} students have a grade. Full marks in "
-        f"{lessons} are {as_points(grades.possible)}, which is {as_points(grades.maximum)} in "
-        f"{grades.roster.lms}.\nImport {out / IMPORT}, and then upload {out / UPLOAD}"
+        f"\n{grades.headline} Full marks in {lessons} are {as_points(grades.possible)}, which is "
+        f"{as_points(grades.maximum)} in {grades.roster.lms}.\n"
+        f"Import {out / IMPORT}, and then upload {out / UPLOAD}"
     )

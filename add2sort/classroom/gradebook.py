@@ -154,9 +154,8 @@ class Gradebook:
 
     def instructor_comments(self, row: GradebookRow) -> str:
         """What the instructor wrote for the student, in the gradebook and in the feedback."""
-        typed = row.feedback and feedback_files.added_lines(
-            self.feedback_on(row), row.feedback_texts
-        )
+        text = self.feedback_on(row)
+        typed = row.feedback and feedback_files.added_lines(text, row.feedback_texts)
         return "\n\n".join(filter(None, [row.comment, typed]))
 
     def refresh(self) -> None:
@@ -211,10 +210,7 @@ class Gradebook:
         staged.replace(self.folder / RECORD)
 
     def _columns(self) -> list[str]:
-        """The columns, in the instructor's order.
-
-        An exercise that no longer counts loses its column, unless the instructor has typed in it.
-        """
+        """In the instructor's order. An exercise that no longer counts stays only if typed in."""
         exercises = self.assignment.exercises
         columns = [
             column
@@ -303,11 +299,10 @@ def _recover_rows(
     """
     rows = []
     for path in sorted(folder.rglob("*.txt")):
+        text = feedback_files.read(path)
         # Skip feedback with a "Points:" line. It comes from a later version with a marking scheme,
         # where a verdict alone does not give the points.
-        if (
-            top := _FEEDBACK_HEADER.match(text := feedback_files.read(path))
-        ) and "\nPoints: " not in text:
+        if (top := _FEEDBACK_HEADER.match(text)) and "\nPoints: " not in text:
             row = GradebookRow(file=top[1].strip(), feedback=path.relative_to(folder).as_posix())
             row.remember(top[0].split("\n"))
             _, *sections = _FEEDBACK_VERDICT.split(text)

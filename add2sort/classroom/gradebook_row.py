@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 FILE, TOTAL, NOTE, STUDENT, COMMENT = "file", "total", "note", "student", "comment"
 PASSED_OVER = "the download has a version that was replaced. To go back to it, mark it by itself"
-CHANGED_UNDER_OVERRIDE = "the file has changed since you set points by hand"
+CHANGED_SINCE_TYPED = "the file has changed since you set points by hand"
 _NOT_ASSIGNED = marks.not_marked("not assigned when this file was marked")
 
 
@@ -155,7 +155,7 @@ class GradebookRow(BaseModel):
         for name in self.overridden(assignment):
             notes.append(f"{name}: set by hand, in place of {self.computed[name] or 'nothing'}")
         if self.changed_under_override(assignment):
-            notes.append(CHANGED_UNDER_OVERRIDE)
+            notes.append(CHANGED_SINCE_TYPED)
         if self.outdated:
             notes.append("these marks are for an earlier version of the file")
         if self.passed_over:

@@ -41,10 +41,8 @@ _MEMORY_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.lim
 
 
 def autograder_zip(assignment: Assignment) -> bytes:
-    # The versions installed here, so that Gradescope marks as this machine does.
-    pins = [
-        f"{n}=={importlib.metadata.version(n).partition('+')[0]}" for n in _REQUIREMENTS.split()
-    ]
+    version = importlib.metadata.version  # Gradescope gets this machine's, to mark as it does.
+    pins = [f"{name}=={version(name).partition('+')[0]}" for name in _REQUIREMENTS.split()]
     files = {
         **{script.name: script.read_bytes() for script in _SCRIPTS.iterdir()},
         "requirements.txt": "\n".join([*pins, *_COMPILER, ""]).encode(),

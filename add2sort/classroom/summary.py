@@ -41,9 +41,7 @@ th i { display: inline-block; width: .7em; height: .7em; margin-right: .3em }
 def page(books: Sequence[Gradebook], grades: FinalGrades | None) -> bytes:
     parts = [_HEAD]
     if grades:
-        parts.append(
-            f"<p>{len(grades.graded)} of {len(grades.students)} students have a grade.</p>"
-        )
+        parts.append(f"<p>{grades.headline}</p>")
     for book in books:
         rows = [row for row in book.rows if row.marks and not row.fault and not row.left_out]
         parts += [_lesson(book.assignment, rows), _mistakes(book.assignment, rows)]

@@ -184,9 +184,8 @@ class Migration:
                     slots[last].insert(1, self._new_starter(name, given))
             elif reason := self._why_it_has_no_place(cell):
                 where = "at the end" if cell.place is None else "below the new version"
-                slots[-1 if cell.place is None else last].append(
-                    self._as_markdown(cell, reason, where)
-                )
+                slot = -1 if cell.place is None else last
+                slots[slot].append(self._as_markdown(cell, reason, where))
             else:
                 while last < len(new) and new[last].source.startswith(editions.HINT):
                     last += 1

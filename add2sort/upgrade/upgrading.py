@@ -22,10 +22,7 @@ _MALFORMED = (ValueError, AttributeError, TypeError, KeyError, RecursionError, V
 
 
 def upgrade(folder: Path, originals: Mapping[str, bytes], ledger: dict[str, str]) -> None:
-    """Upgrade each outdated notebook in `folder`, update `ledger`, and print what was done.
-
-    `originals` has the course's present notebooks, by their names in `folder`.
-    """
+    """Upgrade each outdated notebook to its entry in `originals`, and print what was done."""
     renamed = _renamed_copies(folder, originals, ledger)
     outdated = [
         name
@@ -59,8 +56,8 @@ def _is_outdated(mine: bytes, original: bytes, copied: str | None) -> bool:
         return True
     # Trust the notebook's metadata before the ledger: an editor that stayed open during an upgrade
     # may have saved the old edition again.
-    edition = _course_metadata(mine)
-    return edition != _course_metadata(original) if edition else copied != digest(original)
+    edition = _metadata(mine)
+    return edition != _metadata(original) if edition else copied != digest(original)
 
 
 def _upgrade(
@@ -91,12 +88,10 @@ def _upgrade(
         replace_file(path, original)
         return []
     migration, old_file = migrations[worked[0]], kept if worked[0] == path else worked[0].name
-    others = f" and {units.plural(migration.other_cells, 'other cell')}" * bool(
-        migration.other_cells
-    )
-    summary = (
-        f"Carried {units.plural(len(migration.answers), 'answer')}{others} into the new edition."
-    )
+    carried = units.plural(len(migration.answers), "answer")
+    if migration.other_cells:
+        carried += f" and {units.plural(migration.other_cells, 'other cell')}"
+    summary = f"Carried {carried} into the new edition."
     note = f"**{summary}** [Your old file]({quote(old_file)}) is as you left it."
     note += " If one of your cells fails now, Run All shows its error and goes on."
     note += "".join(f"\n- {remark}" for remark in migration.remarks)
@@ -109,24 +104,19 @@ def _upgrade(
 def _renamed_copies(
     folder: Path, originals: Mapping[str, bytes], ledger: Mapping[str, str]
 ) -> dict[str, list[Path]]:
-    """The learner's renamed copies of earlier editions, by lesson, and the latest first.
-
-    A copy that the ledger lists has been dealt with before, and is left out.
-    """
+    """By lesson, the renamed copies of earlier editions that `ledger` lacks, the latest first."""
     found: dict[str, list[Path]] = {}
     others = [p for p in folder.glob("*.ipynb") if p.name not in originals and p.is_file()]
     for path in sorted(others, key=lambda path: -path.stat().st_mtime):
         try:
-            if path.name in ledger or not (
-                edition := _course_metadata(content := path.read_bytes())
-            ):
+            if path.name in ledger or not (edition := _metadata(content := path.read_bytes())):
                 continue
             texts = [cell.source for cell in _read(content).cells]
         except (OSError, ValueError):
             continue
         for name, original in originals.items():
             is_lesson = "/" not in name and any(t.startswith(f"# {name[:2]} · ") for t in texts)
-            if is_lesson and edition != _course_metadata(original):
+            if is_lesson and edition != _metadata(original):
                 found.setdefault(name, []).append(path)
     return found
 
@@ -145,7 +135,7 @@ def _read(content: bytes) -> NotebookNode:
     """A valid notebook with the cells, the kernel and the list of cell ids that `content` has."""
     try:
         found = json.loads(content)
-        metadata: dict[str, Any] = {"add2sort": {"cells": _course_metadata(content, "cells")}}
+        metadata: dict[str, Any] = {"add2sort": {"cells": _metadata(content, "cells")}}
         kernel = {"kernelspec": (found.get("metadata") or {}).get("kernelspec")}
         if isvalid({**_EMPTY, "metadata": kernel}):
             metadata |= kernel
@@ -164,7 +154,7 @@ def _valid_cell(found: dict[str, Any]) -> NotebookNode:
     return cell
 
 
-def _course_metadata(content: bytes, key: str = "generated") -> str:
+def _metadata(content: bytes, key: str = "generated") -> str:
     """A field that the course wrote into a notebook's metadata. "generated" names the edition."""
     try:
         return str(json.loads(content)["metadata"]["add2sort"][key] or "")

@@ -1,6 +1,7 @@
 """What handed-in code can see and do. Every file and socket that it tries is one made here."""
 
 import copy
+import json
 import os
 import shutil
 import socket
@@ -72,6 +73,15 @@ def test_only_software_is_visible(tmp_path, monkeypatch):
     files = list(map(str, hidden + shown))
     code = f"import os; print([f for f in {files} if os.path.isfile(f) or os.path.isdir(f)])"
     assert run(box, code) == str(list(map(str, shown)))
+
+
+@needs_sandbox
+def test_of_the_checkout_only_the_packages_and_the_recordings_are_visible(box):
+    with_files = f"[folder for folder, _, files in os.walk({str(paths.ROOT)!r}) if files]"
+    allowed = (*paths.PACKAGES, paths.EXPERIMENTS, Path(sys.prefix))
+    seen = set(map(Path, json.loads(run(box, f"import json, os; print(json.dumps({with_files}))"))))
+    assert seen >= set(paths.PACKAGES)
+    assert all(any(map(folder.is_relative_to, allowed)) for folder in seen)
 
 
 @needs_sandbox
