@@ -10,15 +10,7 @@ from pathlib import PurePosixPath
 
 from add2sort.classroom.archives import is_archive
 from add2sort.classroom.gradebook_row import NOTE, STUDENT, GradebookRow
-from add2sort.classroom.lms import (
-    ANONYMOUS,
-    CANVAS,
-    MOODLE,
-    LmsLabel,
-    Roster,
-    Student,
-    lms_label,
-)
+from add2sort.classroom.lms import ANONYMOUS, CANVAS, MOODLE, LmsLabel, Roster, Student, lms_label
 
 NOBODY = "nobody"  # typed in the student column, to leave a file out
 

@@ -7,9 +7,11 @@ here waits for a sign that the page is ready for it.
 import contextlib
 import re
 import shutil
+import socket
 import subprocess
 import sys
 import threading
+import time
 import urllib.error
 import urllib.request
 
@@ -54,12 +56,22 @@ def started(page, folder):
         link = next(filter(None, links))
         # Keep reading the log, since a full pipe would stop the server.
         threading.Thread(target=sys.stderr.writelines, args=[server.stderr], daemon=True).start()
+        wait_until_listening(server, int(link[1].rpartition(":")[2]))
         page.goto(link[0])
         yield link[1]
         page.goto("about:blank")
     finally:
         server.terminate()
         server.wait()
+
+
+def wait_until_listening(server, port):
+    """Jupyter prints its link before it opens its port."""
+    while server.poll() is None:
+        with contextlib.suppress(ConnectionRefusedError):
+            return socket.create_connection(("127.0.0.1", port)).close()
+        time.sleep(0.05)
+    pytest.fail("Jupyter ended before it opened its port")
 
 
 def follow(page, text):
