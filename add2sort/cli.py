@@ -1,7 +1,8 @@
 """The `add2sort` command.
 
-It imports the course only once the arguments are read, so help and usage errors do not wait for
-torch.
+Each command is the function of that name in the command's module, and gets the options as keyword
+arguments. The module is imported only after the arguments are parsed, so that help and usage
+errors do not wait for torch.
 """
 
 import argparse
@@ -65,14 +66,14 @@ def parser() -> argparse.ArgumentParser:
     check.add_argument("--sandbox", action="store_true", help="for a file that is not your own")
 
     assign = command(
-        "assign", "classroom.assigning", "write a student notebook and a Gradescope autograder"
+        "assign", "classroom.assign", "write a student notebook and a Gradescope autograder"
     )
     assign.add_argument("lesson", metavar="LESSON", help="a number, or a private exercise's file")
     assign.add_argument(
         "--out", type=Path, default=Path("my-assignments"), metavar="DIR", help="save here"
     )
 
-    grade = command("grade", "classroom.grading", "mark handed-in work, in a sandbox")
+    grade = command("grade", "classroom.grade", "mark handed-in work, in a sandbox")
     grade.add_argument(
         "handed_in",
         nargs="?",
@@ -111,6 +112,7 @@ def parser() -> argparse.ArgumentParser:
 
 
 def _start_options(argv: list[str]) -> dict[str, Any]:
+    """The options of `start`. The arguments after `--` are passed on to JupyterLab."""
     cut = argv.index("--") if "--" in argv else len(argv)
     options, unknown = parser().parse_known_args(argv[:cut])
     if unknown:

@@ -1,7 +1,8 @@
-"""A run's speed claims. Each is a ratio against a peer that was timed in the same sweep.
+"""The tables of speed-ups for a benchmark run.
 
-A peer may be there in several versions, such as "bare CUB 3.0.1". Then the fastest counts, at each
-size anew.
+Each speed-up compares one of our kernels with a peer (a baseline, such as torch.sort) that was
+timed in the same sweep. A sweep may have several versions of a peer, such as "bare CUB 3.0.1".
+Then the comparison at each size is with the version that is fastest at that size.
 """
 
 import math
@@ -22,6 +23,8 @@ ADD, SORT = STANDARD = ("add, float16", "sort, float32, rows")
 
 @dataclass(frozen=True)
 class Claim:
+    """One row of the table "kernels": a contender against a peer, on one problem at one size."""
+
     problem: str
     contender: str
     peer: str
@@ -49,14 +52,14 @@ CLAIMS = (
 
 
 @dataclass(frozen=True)
-class Grid:
+class SpeedupGrid:
     """A table of speed-ups, with a row for each problem and peer, and a column for each size."""
 
     contender: str
     peers: tuple[str, ...]
     problems: str  # a regular expression, whose group names the row
-    what: str = ""
-    corner: str = "keys"
+    what: str = ""  # added to the caption
+    corner: str = "keys"  # the heading of the first column
 
 
 def _keys_among(names: Iterable[str]) -> str:
@@ -65,18 +68,20 @@ def _keys_among(names: Iterable[str]) -> str:
 
 _PAIRS, _CUB, _TORCH = "sort with indices, ", ("bare CUB",), ("torch.sort",)
 GRIDS = {
-    "against CUB": Grid("fast_sort", _CUB, _keys_among(MAIN)),
-    "with indices": Grid(
+    "against CUB": SpeedupGrid("fast_sort", _CUB, _keys_among(MAIN)),
+    "with indices": SpeedupGrid(
         "sort", ("torch.sort", "CUB SortPairs"), _PAIRS + "(float32)", ", with int64 indices"
     ),
-    "long rows": Grid("sort", _TORCH, _PAIRS + r"(rows of [\d,]+)", ", on float32", "rows"),
-    "top k": Grid("topk", ("torch.topk", "CUB DeviceTopK"), r"(top [\d,]+), float32"),
-    "top k of rows": Grid("topk", ("torch.topk",), r"(top [\d,]+, rows of [\d,]+)", corner="rows"),
-    "wide keys": Grid("fast_sort", _CUB, r"sort, (\w+64, .+)"),
-    "repeated values": Grid("fast_sort", _CUB, _keys_among(REPEATED), ", on float32"),
-    "hard inputs": Grid("fast_sort", _TORCH, _keys_among([*HARD, "own keys"])),
-    "other types": Grid("sort", _TORCH, _PAIRS + r"((?!float32)\w+)"),
-    "short rows": Grid(
+    "long rows": SpeedupGrid("sort", _TORCH, _PAIRS + r"(rows of [\d,]+)", ", on float32", "rows"),
+    "top k": SpeedupGrid("topk", ("torch.topk", "CUB DeviceTopK"), r"(top [\d,]+), float32"),
+    "top k of rows": SpeedupGrid(
+        "topk", ("torch.topk",), r"(top [\d,]+, rows of [\d,]+)", corner="rows"
+    ),
+    "wide keys": SpeedupGrid("fast_sort", _CUB, r"sort, (\w+64, .+)"),
+    "repeated values": SpeedupGrid("fast_sort", _CUB, _keys_among(REPEATED), ", on float32"),
+    "hard inputs": SpeedupGrid("fast_sort", _TORCH, _keys_among([*HARD, "own keys"])),
+    "other types": SpeedupGrid("sort", _TORCH, _PAIRS + r"((?!float32)\w+)"),
+    "short rows": SpeedupGrid(
         "sort", _TORCH, _PAIRS + r"(\w+, along dim .+)", ", on 16.8M keys", "length of a row"
     ),
 }
@@ -99,7 +104,8 @@ def against_fastest(
 ) -> dict[int, tuple[str, float]]:
     """At each size, the fastest version of `peer`, and the speed-up of `contender` over it.
 
-    A disturbed version might have been the fastest, so it is chosen, and the speed-up is NaN.
+    If other work on the GPU disturbed the timing of a version, that version might have been the
+    fastest. So it is chosen, and the speed-up is NaN.
     """
     found: dict[int, tuple[str, float]] = {}
     for name in versions_of(peer, sweep) if contender in sweep.contenders else ():
@@ -142,7 +148,7 @@ def _claims(run: Run) -> Table:
     return Table(header, rows, "\n".join([note, *disturbance_notes(shown)]))
 
 
-def _grid(run: Run, grid: Grid) -> Table:
+def _grid(run: Run, grid: SpeedupGrid) -> Table:
     speedups: dict[str, dict[int, float]] = {}
     against = []
     for peer in grid.peers:

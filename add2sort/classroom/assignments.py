@@ -1,14 +1,14 @@
-"""What is set: one of the course's lessons, or an instructor's file of private exercises."""
+"""An assignment is one of the course's lessons, or an instructor's file of private exercises."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 from add2sort.authoring import editions
-from add2sort.classroom.schemes import Scheme
+from add2sort.classroom.marks import Mark, as_number
 from add2sort.retirements import edition_of, retired_from
 from helpers.checks import exercises_of
 from helpers.exercises import Exercise
@@ -18,12 +18,63 @@ from nbformat import NotebookNode
 
 
 @dataclass(frozen=True)
+class MarkingScheme:
+    """Which exercises count, and their points. It is stored in settings.json and autograders."""
+
+    only: tuple[str, ...] = ()  # the exercises that count. If it is empty, they all do
+    points: dict[str, float] = field(default_factory=dict)  # an exercise that is not listed has 1
+    partial_credit: bool = False
+
+    def with_options(
+        self, only: Sequence[str] | None, points: Sequence[str] | None, partial_credit: bool | None
+    ) -> "MarkingScheme":
+        """This scheme, changed by those options of the command that were given."""
+        scheme = self
+        if only is not None:
+            scheme = replace(scheme, only=tuple(" ".join(only).replace(",", " ").split()))
+        if points is not None:
+            scheme = replace(scheme, points=dict(map(_name_and_points, points)))
+        return scheme if partial_credit is None else replace(scheme, partial_credit=partial_credit)
+
+    def options(self) -> list[str]:
+        """The command-line options that give this scheme."""
+        words = ["--only", *self.only] if self.only else []
+        if self.points:
+            words += ["--points", *(f"{name}={n:g}" for name, n in self.points.items())]
+        return [*words, "--partial-credit"] if self.partial_credit else words
+
+    def refuse_unknown(self, exercises: Collection[str]) -> None:
+        if unknown := [name for name in (*self.only, *self.points) if name not in exercises]:
+            raise ValueError(
+                f"there is no exercise {unknown[0]!r}; the exercises are {', '.join(exercises)}"
+            )
+
+    def worth(self, name: str) -> float:
+        return self.points.get(name, 1)
+
+    def earned(self, name: str, mark: Mark) -> float | None:
+        """The points for a mark. None if the exercise was not marked, which is not a 0."""
+        if not mark.decided:
+            return None
+        share = 1 if mark.status == "passed" else mark.credit if self.partial_credit else 0
+        return round(share * self.worth(name), 2)
+
+
+def _name_and_points(option: str) -> tuple[str, float]:
+    name, _, text = option.partition("=")
+    points = as_number(text)
+    if points is None or points < 0:
+        raise ValueError(f"--points takes a name and a number, such as scale=2, and not {option!r}")
+    return name, points
+
+
+@dataclass(frozen=True)
 class Assignment:
     source: Path
-    exercises: Mapping[str, Exercise]  # those that are set
-    private: bool
-    hints: Mapping[str, tuple[str, ...]]  # of every exercise
-    scheme: Scheme = field(default_factory=Scheme)
+    exercises: Mapping[str, Exercise]  # only those that count under the scheme
+    private: bool  # the checks are in `source` itself, and students must not see them
+    hints: Mapping[str, tuple[str, ...]]  # of every exercise, whether it counts or not
+    scheme: MarkingScheme = field(default_factory=MarkingScheme)
 
     @classmethod
     def named(cls, name: str) -> "Assignment":
@@ -50,10 +101,10 @@ class Assignment:
         if not exercises:
             raise ValueError(f"{source.name} has no exercises")
         for name in exercises:
-            sources.answer_cell(source, name)  # which says so if there is none
+            sources.answer_cell(source, name)  # raises if the exercise has no answer cell
         return cls(source, exercises, private, {n: task.hints for n, task in exercises.items()})
 
-    def under(self, scheme: Scheme) -> "Assignment":
+    def under(self, scheme: MarkingScheme) -> "Assignment":
         kept = {
             n: task for n, task in self.exercises.items() if not scheme.only or n in scheme.only
         }
@@ -61,7 +112,7 @@ class Assignment:
 
     @property
     def name(self) -> str:
-        """What `named` takes."""
+        """The name by which `Assignment.named` finds this assignment again."""
         return str(self.source) if self.private else self.source.stem
 
     @property
@@ -78,7 +129,7 @@ class Assignment:
 
     @cached_property
     def edition(self) -> str:
-        """What the metadata of a notebook that is handed out today says."""
+        """The digest that identifies the present edition, in the metadata of a handout."""
         return str(self.handout().metadata.add2sort["generated"])
 
 
@@ -87,7 +138,8 @@ def _private_exercises(source: Path) -> dict[str, Exercise]:
     for cell in sources.read_cells(source):
         if cell.is_check:
             try:
-                # Not under the file's name: a probe takes the text of its file to the worker.
+                # Do not compile under the file's own name. A function that a check sends to the
+                # worker takes the text of its file along, and this file holds the solutions.
                 exec(compile(cell.text, "<check>", "exec"), namespace)
             except Exception as error:
                 raise ValueError(f"a check cell of {source.name} raised {error!r}") from error
@@ -101,10 +153,10 @@ def answer_names(source: Path) -> frozenset[str]:
     return names_assigned(s for s in statements_in(starters) if not s.imports)
 
 
-def likeness(source: Path, names: frozenset[str]) -> float:
+def similarity(source: Path, names: frozenset[str]) -> float:
     """From 0 to 1: how much a notebook that defines `names` looks like this assignment.
 
-    One of an earlier edition is held against the exercises that it had.
+    A notebook of an earlier edition is also compared with the exercises that this edition had.
     """
     edition = edition_of(source, names)
     versions = [answer_names(source), *([edition.exercises] if edition else [])]
@@ -113,5 +165,5 @@ def likeness(source: Path, names: frozenset[str]) -> float:
 
 def lesson_of(names: frozenset[str]) -> Path | None:
     """The lesson that a notebook which defines `names` is most like, if it is like any."""
-    best = max(sources.lesson_sources().values(), key=lambda s: likeness(s, names), default=None)
-    return best if best and likeness(best, names) > 0 else None
+    best = max(sources.lesson_sources().values(), key=lambda s: similarity(s, names), default=None)
+    return best if best and similarity(best, names) > 0 else None

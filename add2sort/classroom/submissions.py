@@ -1,18 +1,22 @@
 """Find what was handed in, and read its code. Nothing here runs any of it."""
 
+import ast
+import contextlib
 import json
 import re
+import signal
+import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from add2sort.classroom import archives, budget, exports
-from add2sort.classroom.archives import Allowance, Entry, Unreadable
-from add2sort.classroom.labels import label_of
+import psutil
+from add2sort.classroom import archives
+from add2sort.classroom.archives import FileEntry, Quota, Unreadable
+from add2sort.classroom.lms import lms_label
 from add2sort.classroom.marks import one_line
-from add2sort.classroom.outputs import without_outputs
 from helpers import units
 from helpers.notebook.digests import digest_of
 from helpers.notebook.statements import Statement, names_assigned, statements_of
@@ -20,7 +24,24 @@ from helpers.notebook.statements import Statement, names_assigned, statements_of
 MAX_CODE_BYTES = 300_000  # about ten times the longest lesson
 MAX_STATEMENTS = 2000
 MAX_JSON_VALUES = 2_000_000  # of a notebook without its outputs
+MAX_CPU_SECONDS = 20  # for reading one file
+MAX_MEMORY = 1_000_000_000  # bytes for reading one file, beyond what the process already has
+_POLL_INTERVAL = 0.05  # CPU seconds between two tests of those two limits
 _OTHER_KIND = "it is not a notebook, a .py file, or a zip or tar archive"
+
+_OUTPUTS_KEY = re.compile(rb'"(?:outputs|attachments|widgets)"\s*:\s*(?=[\[{])')
+# The repeat has a bound, because the regex engine keeps some memory for each repetition.
+_JSON_TOKEN = re.compile(rb'(?P<open>[\[{])|(?P<close>[\]}])|(?:"[^"]*"|[^"\[\]{}]+){1,1000}')
+_MAX_KEPT_OUTPUT_BYTES = 100_000
+
+_CELL_START = re.compile(r"^# ?(?:In ?\[[\d *]*\]:|%%(?: .*)?)[ \t]*$", re.MULTILINE)
+# The two ways in which a cell that begins with a magic, such as %%time, is exported.
+_AS_CALL = re.compile(r"^get_ipython\(\)\.run_cell_magic(\('(?:time|capture|prun)', .*\))$", re.M)
+_AS_COMMENT = re.compile(
+    r"^# Commented out IPython magic.*\n# %%(?:time|capture|prun)\b.*\n((?:#.*\n)+)", re.M
+)
+_PARAGRAPH = re.compile(r"(?<=\n\n)(?=[^\s)\]}])")
+_MAX_SYNTAX_ERRORS = 20
 
 
 @dataclass(frozen=True)
@@ -29,7 +50,7 @@ class Submission:
     statements: tuple[Statement, ...] = ()
     broken_cells: tuple[tuple[str, str], ...] = ()  # the text of each, and its syntax error
     fault: str = ""  # why it cannot be read
-    # These three are the student's word, so they lead to notes and never to points.
+    # A student can forge these three, so they lead to notes and never to points.
     edition: str = field(default="", compare=False)  # of the notebook that was handed out
     shown_passed: frozenset[str] = field(default=frozenset(), compare=False)  # in its outputs
     modified: float = field(default=0, compare=False)
@@ -49,7 +70,10 @@ class Submission:
 
 
 def collect(path: Path, leave_out: Iterable[Path] = ()) -> list[Submission]:
-    """Every file in a folder or an archive, at any depth, or the one file. Each name is unique."""
+    """Read every file in a folder or an archive, at any depth, or a single file.
+
+    Each submission gets a unique name.
+    """
     if not path.exists():
         raise ValueError(f"there is no file or folder {path}")
     real = path.resolve()
@@ -57,7 +81,7 @@ def collect(path: Path, leave_out: Iterable[Path] = ()) -> list[Submission]:
         entries = archives.entries_under(real, list(leave_out))
         # One student's archive has the same limits here as it has inside the download.
         found = [
-            one for e in entries for one in _read_through(e, None, 1 if label_of(e.name) else 0)
+            one for e in entries for one in _read_through(e, None, 1 if lms_label(e.name) else 0)
         ]
     elif archives.is_archive(path.name):
         try:
@@ -66,10 +90,10 @@ def collect(path: Path, leave_out: Iterable[Path] = ()) -> list[Submission]:
             raise ValueError(f"{path}: {error}") from None
     else:
         found = [read(archives.entry_at(real, path.name))]
-    return list(_named_apart(found))
+    return list(_with_unique_names(found))
 
 
-def _named_apart(found: list[Submission]) -> Iterator[Submission]:
+def _with_unique_names(found: list[Submission]) -> Iterator[Submission]:
     taken: set[str] = set()
     clashes = Counter[str]()
     for submission in found:
@@ -81,20 +105,21 @@ def _named_apart(found: list[Submission]) -> Iterator[Submission]:
         yield replace(submission, file=file)
 
 
-def _in_archive(archive: Entry, outer: Allowance | None, depth: int) -> list[Submission]:
-    with archives.opened(archive, outer, depth) as (entries, allowance):
-        return [one for entry in entries for one in _read_through(entry, allowance, depth + 1)]
+def _in_archive(archive: FileEntry, outer: Quota | None, depth: int) -> list[Submission]:
+    with archives.opened(archive, outer, depth) as (entries, quota):
+        return [one for entry in entries for one in _read_through(entry, quota, depth + 1)]
 
 
-def _read_through(entry: Entry, allowance: Allowance | None, depth: int) -> list[Submission]:
+def _read_through(entry: FileEntry, quota: Quota | None, depth: int) -> list[Submission]:
+    """The submission that `entry` is, or the submissions inside it if it is an archive."""
     if not archives.is_archive(entry.name):
-        return [read(entry, allowance)]
+        return [read(entry, quota)]
     fault = "the archive is empty"
     try:
-        inside = _in_archive(entry, allowance, depth)
+        inside = _in_archive(entry, quota, depth)
     except Unreadable as error:
         inside, fault = [], str(error)
-    if inside and label_of(entry.name):  # One student's, so its other files are no hand-ins.
+    if inside and lms_label(entry.name):  # One student's archive: keep only the code in it.
         inside = [
             replace(one, modified=entry.modified) for one in inside if one.fault != _OTHER_KIND
         ]
@@ -103,7 +128,7 @@ def _read_through(entry: Entry, allowance: Allowance | None, depth: int) -> list
     return named or [Submission(entry.name, fault=fault, modified=entry.modified)]
 
 
-def read(entry: Entry, allowance: Allowance | None = None) -> Submission:
+def read(entry: FileEntry, quota: Quota | None = None) -> Submission:
     """A notebook under any name, or a script. Any other file is a submission with a fault."""
     submission = Submission(entry.name, modified=entry.modified)
     try:
@@ -112,22 +137,20 @@ def read(entry: Entry, allowance: Allowance | None = None) -> Submission:
             content = content.decode(encoding, errors="replace").encode()
         if not content or content.isspace():
             raise Unreadable("the file is empty")
-        with budget.limited():
+        with reading_limits():
             if submission.is_script and not re.match(rb"\s*\{", content):
-                _spend(len(content), allowance)
-                return _with_code(submission, exports.cells_of(content.decode(errors="replace")))
+                _spend(len(content), quota)
+                return _with_code(submission, _cells_of_script(content.decode(errors="replace")))
             if ".ipynb" in entry.name.lower() or re.match(rb'(?s)\s*\{.*"cells"', content):
-                return _from_notebook(submission, content, allowance)
+                return _from_notebook(submission, content, quota)
         raise Unreadable(_OTHER_KIND)
-    except (Unreadable, budget.OverBudget) as error:
+    except (Unreadable, ReadingLimitExceeded) as error:
         return replace(submission, fault=str(error))
     except Exception as error:  # One file must never end the run for the class.
         return replace(submission, fault=f"reading it failed with {error!r:.100}")
 
 
-def _from_notebook(
-    submission: Submission, content: bytes, allowance: Allowance | None
-) -> Submission:
+def _from_notebook(submission: Submission, content: bytes, quota: Quota | None) -> Submission:
     """Only the code counts, so nothing else in the file has to be valid."""
     content = without_outputs(content, keep=b" Passed")
     if sum(map(content.count, b",[{")) > MAX_JSON_VALUES:
@@ -141,7 +164,7 @@ def _from_notebook(
         code = ["".join(cell.get("source") or "") for cell in cells]
     except (TypeError, KeyError, AttributeError):
         raise Unreadable("the file is JSON, but not a notebook of format 4") from None
-    _spend(sum(map(len, code)), allowance)
+    _spend(sum(map(len, code)), quota)
     match notebook:
         case {"metadata": {"add2sort": {"generated": str(edition)}}}:
             submission = replace(submission, edition=edition)
@@ -161,11 +184,11 @@ def _shows_a_pass(cell: dict[str, Any]) -> bool:
     return False
 
 
-def _spend(code_size: int, allowance: Allowance | None) -> None:
+def _spend(code_size: int, quota: Quota | None) -> None:
     if code_size > MAX_CODE_BYTES:
         raise Unreadable(f"it holds more than {units.size(MAX_CODE_BYTES)} of code")
-    if allowance:
-        allowance.spend(code=code_size)
+    if quota:
+        quota.spend(code=code_size)
 
 
 def _with_code(submission: Submission, cells: list[str]) -> Submission:
@@ -181,3 +204,95 @@ def _with_code(submission: Submission, cells: list[str]) -> Submission:
         if len(statements) > MAX_STATEMENTS:
             raise Unreadable(f"it holds more than {MAX_STATEMENTS:,} top-level statements")
     return replace(submission, statements=tuple(statements), broken_cells=tuple(broken))
+
+
+def without_outputs(notebook: bytes, keep: bytes) -> bytes:
+    """The JSON with `[]` for its outputs, attachments and the state of its widgets.
+
+    Outputs can be nearly all of a large file, and take up to 25 times its size once parsed. So they
+    are cut out first. A cell's outputs stay if they are small, and have the text `keep` in them.
+    """
+    # In this copy every quote begins or ends a string, and every byte is still in its place.
+    masked = notebook.replace(b"\\\\", b"__").replace(b'\\"', b"__")
+    kept, end = bytearray(), 0
+    while found := _OUTPUTS_KEY.search(masked, end):
+        start = found.end()
+        kept += notebook[end:start]
+        end = _end_of_brackets(masked, start)
+        stays = end - start <= _MAX_KEPT_OUTPUT_BYTES and keep in notebook[start:end]
+        kept += notebook[start:end] if stays else b"[]"
+    return bytes(kept) + notebook[end:]
+
+
+def _end_of_brackets(masked: bytes, start: int) -> int:
+    depth = 0
+    for token in _JSON_TOKEN.finditer(masked, start):
+        depth += (token.lastgroup == "open") - (token.lastgroup == "close")
+        if not depth:
+            return token.end()
+    return len(masked)
+
+
+def _cells_of_script(script: str) -> list[str]:
+    """Cut a .py file that Jupyter, Colab, VS Code or jupytext has exported back into cells."""
+    script = re.sub(r"\r\n?", "\n", script) + "\n"
+    script = _AS_COMMENT.sub(lambda cell: re.sub(r"(?m)^# ?", "", cell[1]), script)
+    cells = [cell.strip("\n") for cell in _CELL_START.split(_AS_CALL.sub(_code_in, script))]
+    return cells if len(cells) > 1 else _around_syntax_errors(cells[0])
+
+
+def _code_in(call: re.Match[str]) -> str:
+    with contextlib.suppress(ValueError, SyntaxError, TypeError, RuntimeError, MemoryError):
+        return str(ast.literal_eval(call[1])[-1])
+    return call[0]
+
+
+def _around_syntax_errors(code: str) -> list[str]:
+    """Split a script without cell markers, so that a syntax error costs only its paragraph."""
+    cells: list[str] = []
+    for _ in range(_MAX_SYNTAX_ERRORS):
+        try:
+            statements_of(code)
+            break
+        except SyntaxError as error:
+            at = len("\n".join(code.split("\n")[: error.lineno or 1]))
+        except (ValueError, RuntimeError, MemoryError):
+            break
+        starts = [0, *(found.start() for found in _PARAGRAPH.finditer(code))]
+        start = max(place for place in starts if place <= at)
+        end = min((place for place in starts if place > at), default=len(code))
+        cells += [code[:start], code[start:end]]
+        code = code[end:]
+    return [*cells, code]
+
+
+class ReadingLimitExceeded(Exception):
+    """The message names the limit, and becomes a note in the gradebook."""
+
+
+@contextlib.contextmanager
+def reading_limits() -> Iterator[None]:
+    """Raise ReadingLimitExceeded from within the block if it takes too much time or memory.
+
+    Python's parser, IPython and the search for an answer can each take quadratic time on generated
+    code. No notebook that a person has written comes near the limits. This uses a signal, so it
+    works only in the main thread.
+    """
+    process = psutil.Process()
+    start, memory = time.thread_time(), process.memory_info().rss
+
+    def poll(*_: object) -> None:
+        if time.thread_time() - start > MAX_CPU_SECONDS:
+            raise ReadingLimitExceeded(f"reading its code takes more than {MAX_CPU_SECONDS} s")
+        if process.memory_info().rss - memory > MAX_MEMORY:
+            raise ReadingLimitExceeded(
+                f"reading its code takes more than {units.size(MAX_MEMORY)} of memory"
+            )
+
+    earlier = signal.signal(signal.SIGVTALRM, poll)
+    signal.setitimer(signal.ITIMER_VIRTUAL, _POLL_INTERVAL, _POLL_INTERVAL)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, earlier)

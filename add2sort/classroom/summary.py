@@ -1,4 +1,4 @@
-"""One page about the class: how each exercise went, its commonest mistakes, and whom to look at."""
+"""An HTML page about the class: pass rates, the commonest mistakes, and the rows to review."""
 
 import re
 import statistics
@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 from html import escape
 
 from add2sort.classroom.assignments import Assignment
-from add2sort.classroom.final_grades import Standings
-from add2sort.classroom.gradebooks import Gradebook
+from add2sort.classroom.final_grades import FinalGrades
+from add2sort.classroom.gradebook import Gradebook
+from add2sort.classroom.gradebook_row import NOTE, TOTAL, GradebookRow
 from add2sort.classroom.marks import NOT_MARKED, Mark, as_number, as_points
-from add2sort.classroom.rows import NOTE, TOTAL, Row
 from helpers import units
 
 _OUTCOMES = {
@@ -38,15 +38,15 @@ th i { display: inline-block; width: .7em; height: .7em; margin-right: .3em }
 </style><h1>Class summary</h1>"""
 
 
-def page(books: Sequence[Gradebook], found: Standings | None) -> bytes:
+def page(books: Sequence[Gradebook], grades: FinalGrades | None) -> bytes:
     parts = [_HEAD]
-    if found:
-        parts.append(f"<p>{len(found.graded)} of {len(found.students)} students have a grade.</p>")
+    if grades:
+        parts.append(f"<p>{grades.headline}</p>")
     for book in books:
         rows = [row for row in book.rows if row.marks and not row.fault and not row.left_out]
         parts += [_lesson(book.assignment, rows), _mistakes(book.assignment, rows)]
     noted = [f"{r.file}: {r.cell(NOTE)}" for book in books for r in book.rows if r.cell(NOTE)]
-    lists = (found.lists() if found else {}) | ({"Rows with a note": noted} if noted else {})
+    lists = (grades.to_review() if grades else {}) | ({"Rows with a note": noted} if noted else {})
     parts += ["<h2>To look at</h2>"] if lists else []
     for heading, lines in lists.items():
         parts.append(f"<h3>{heading} ({len(lines)})</h3>{_list(map(escape, lines[:_LINES_SHOWN]))}")
@@ -60,14 +60,14 @@ def _list(items: Iterable[str]) -> str:
     return "<ul>" + "".join(f"<li>{item}</li>" for item in items) + "</ul>"
 
 
-def _outcome(assignment: Assignment, row: Row, name: str) -> str:
+def _outcome(assignment: Assignment, row: GradebookRow, name: str) -> str:
     """The check's verdict, unless the instructor has set the points."""
     if (typed := as_number(row.typed.get(name, ""))) is None:
         return row.mark(name).status
     return "passed" if typed >= assignment.scheme.worth(name) else "wrong"
 
 
-def _lesson(assignment: Assignment, rows: list[Row]) -> str:
+def _lesson(assignment: Assignment, rows: list[GradebookRow]) -> str:
     about = units.plural(len(rows), "hand-in")
     if totals := [total for row in rows if (total := as_number(row.cell(TOTAL))) is not None]:
         mean, median = (as_points(f(totals)) for f in (statistics.mean, statistics.median))
@@ -88,7 +88,7 @@ def _lesson(assignment: Assignment, rows: list[Row]) -> str:
     return "\n".join([*lines, "</table>"])
 
 
-def _mistakes(assignment: Assignment, rows: list[Row]) -> str:
+def _mistakes(assignment: Assignment, rows: list[GradebookRow]) -> str:
     parts = []
     for name, task in assignment.exercises.items():
         alike: dict[str, list[str]] = {}
@@ -104,13 +104,13 @@ def _mistakes(assignment: Assignment, rows: list[Row]) -> str:
 
 
 def _said(mark: Mark) -> str:
-    """The message, and the exception if it speaks of one."""
+    """The mark's message, followed by the exception if its detail has one."""
     raised = re.search(r"^\w+(Error|Exception)\b.*", mark.detail, re.MULTILINE)
     return f"{mark.message} {raised[0]}" if raised else mark.message
 
 
 def _diagnosis(message: str) -> str:
-    """The last sentence, which names the cause, less the numbers that vary with the input."""
+    """A key to group equal mistakes by: the message's last sentence, without its numbers."""
     last = re.split(r"(?<=[.?]) (?=[A-Z`])", re.sub(r"^Given `.*?`, ", "", message))[-1]
     return re.sub(r"-?\d[-+\d\s.,e…]*", "#", last)
 

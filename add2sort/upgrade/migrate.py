@@ -1,21 +1,27 @@
-"""Carry a learner's work into a newer edition of its lesson. docs/upgrading.md has the rules.
+"""Merge a learner's notebook into a newer edition of its lesson. docs/upgrading.md has the rules.
+
+First each old cell is matched with a cell of the new edition. Then `Migration` puts the cells that
+the learner wrote or edited into their places.
 
 "Run All" must still reach the end. So a cell that uses something which the course has removed is
-kept as text. Reading a cell cannot find every failure, so those that stay code are also tagged
+kept as text. Reading a cell cannot find every failure, so the cells that stay code are also tagged
 "raises-exception", which tells Jupyter to go on after an error in them.
 """
 
 import ast
 import copy
+import difflib
+import json
 import pkgutil
 import re
 import uuid
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from add2sort.authoring import editions
-from add2sort.upgrade import cell_matching
-from add2sort.upgrade.cell_matching import OldCell, statements_of_cells
+from add2sort.authoring.editions import cell_id
+from add2sort.retirements import retired_from
 from helpers import device, paths
 from helpers.course.answers import find_answer
 from helpers.course.contents import exercise_names
@@ -25,29 +31,116 @@ from helpers.notebook.statements import Statement, names_assigned, statements_in
 from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_markdown_cell
 
+# The cell ids of version 0.1.0. Later editions list their cell ids in the notebook's metadata.
+_IDS_OF_0_1_0 = Path(__file__).with_name("cell_ids_of_0.1.0.json")
 
-class Carried:
-    """The edition `new` of the lesson `source`, with the work that `old` holds.
 
-    `retired` names the exercises that the lesson no longer has.
+@dataclass(eq=False)
+class OldCell:
+    node: NotebookNode
+    origin: str | None  # the id that the course gave it; None if the learner added it
+    place: int | None = None  # the index of the matching cell in the new edition
+
+    @property
+    def is_work(self) -> bool:
+        """Whether the learner wrote or edited it."""
+        text = self.node.source.replace("\r\n", "\n")
+        if self.origin is None:
+            return bool(text.strip())
+        return self.origin.rstrip("x") not in (cell_id(text), cell_id(text.strip()))
+
+
+def statements_of_cells(*cells: NotebookNode) -> list[Statement]:
+    return statements_in(cell.source for cell in cells if cell.cell_type == "code")
+
+
+def _defines(cell: NotebookNode, name: str) -> bool:
+    """Whether the cell defines `name`, judged by its text: a half-written answer may not parse."""
+    start = rf"^((def|class) +{name}\b|{name} *[:=])"
+    return cell.cell_type == "code" and bool(re.search(start, cell.source, re.MULTILINE))
+
+
+def _check_places(cells: Sequence[NotebookNode], name: str) -> list[int]:
+    """The indices of the cells that check the exercise `name`."""
+    return [i for i, c in enumerate(cells) if any(name in s.checks for s in statements_of_cells(c))]
+
+
+def _exercise_place(cells: Sequence[NotebookNode], name: str) -> int | None:
+    """The index of the answer's cell: the last one that defines `name` above the check.
+
+    A lesson may also use the name for something else in an earlier cell.
     """
+    check = min(_check_places(cells, name), default=len(cells))
+    places = [i for i, cell in enumerate(cells) if _defines(cell, name)]
+    return max((i for i in places if i <= check), default=min(places, default=None))
 
-    def __init__(
-        self, old: NotebookNode, new: NotebookNode, source: Path, retired: Collection[str] = ()
-    ) -> None:
+
+def _old_cells(old: NotebookNode, new: NotebookNode, lesson: str) -> list[OldCell]:
+    """The cells of `old`, each with the id that the course gave it, if it came from the course."""
+    listed = old.metadata.get("add2sort", {}).get("cells")
+    known = set((listed or json.loads(_IDS_OF_0_1_0.read_bytes()).get(lesson, "")).split())
+    known.update(cell.id for cell in new.cells)
+    taken, found = {cell.id for cell in old.cells}, []
+    for cell in old.cells:
+        name, by_text = cell.id, cell_id(cell.source)
+        if name in known or name.rstrip("x") == by_text:
+            found.append(OldCell(cell, name))
+        elif by_text in known - taken:  # cut and pasted, or saved by a program that drops ids
+            taken.add(by_text)
+            found.append(OldCell(cell, by_text))
+        else:
+            found.append(OldCell(cell, None))
+    return found
+
+
+def _match_cells(
+    cells: Sequence[OldCell],
+    new: Sequence[NotebookNode],
+    exercises: Mapping[str, int],
+    retired: Collection[str],
+) -> None:
+    """Set each old cell's `place`: by its id, else by its exercise, else by similar text."""
+    free = {cell.id: place for place, cell in enumerate(new)}
+    for cell in cells:
+        cell.place = free.pop(cell.origin, None)
+
+    for name, place in exercises.items():
+        for given in (True, False):  # First the lesson's cells, then those the learner added.
+            group = [c for c in cells if c.place is None and bool(c.origin) == given]
+            at = _exercise_place([cell.node for cell in group], name)
+            if at is not None and new[place].id in free:
+                group[at].place = free[new[place].id]
+                del free[new[place].id]
+        free.pop(new[place].id, None)
+
+    for cell in cells:
+        if cell.origin and cell.place is None and not any(_defines(cell.node, n) for n in retired):
+            similarity = {name: _similarity(cell.node, new[place]) for name, place in free.items()}
+            if similarity and max(similarity.values()) > 0.6:
+                cell.place = free.pop(max(similarity, key=similarity.__getitem__))
+
+
+def _similarity(one: NotebookNode, other: NotebookNode) -> float:
+    words = difflib.SequenceMatcher(None, one.source.split(), other.source.split())
+    return words.ratio() if one.cell_type == other.cell_type else 0
+
+
+class Migration:
+    """The edition `new` of the lesson `source`, with the learner's work from the notebook `old`."""
+
+    def __init__(self, old: NotebookNode, new: NotebookNode, source: Path) -> None:
         self.answers: list[str] = []  # the exercises whose answers were carried
-        self.other_cells = 0  # how many more were
-        self.remarks: list[str] = []  # on what was not, or may need a look
-        self._old, self._new, self._source, self._retired = old, new, source, set(retired)
-        self._cells = cell_matching.old_cells(old, new, source.stem)
+        self.other_cells = 0  # how many other cells were carried
+        self.remarks: list[str] = []  # on work that became text, or that may need a look
+        self._old, self._new, self._source = old, new, source
+        self._retired = set(retired_from(source))
+        self._cells = _old_cells(old, new, source.stem)
         self._code = with_mutations(statements_of_cells(*old.cells), "")
         self._live: list[NotebookNode] = []  # the learner's code cells in the result
 
-        places = {
-            name: cell_matching.exercise_place(new.cells, name) for name in exercise_names(source)
-        }
+        places = {name: _exercise_place(new.cells, name) for name in exercise_names(source)}
         self._exercises = {name: at for name, at in places.items() if at is not None}
-        cell_matching.match(self._cells, new.cells, self._exercises, retired)
+        _match_cells(self._cells, new.cells, self._exercises, self._retired)
         self._result = self._runnable(self._merged())
         for name in self._exercises:
             self._confirm(name)
@@ -59,7 +152,7 @@ class Carried:
     def notebook(self, note: str) -> NotebookNode:
         """The result, with `note` at its top until the next upgrade."""
         notebook = copy.deepcopy(self._new)
-        notebook.cells = [_passing_note(note), *self._result]
+        notebook.cells = [_temporary_note(note), *self._result]
         notebook.metadata.kernelspec = self._old.metadata.get(
             "kernelspec", notebook.metadata.kernelspec
         )
@@ -77,7 +170,7 @@ class Carried:
         new = self._new.cells
         # The top of the notebook, each new cell with what is to follow it, and the end.
         slots: list[list[NotebookNode]] = [[], *([cell] for cell in new), []]
-        last = 0  # the slot of the nearest cell above that has one
+        last = 0  # the slot of the nearest old cell above that was matched
         for cell in self._cells:
             if cell.place is not None:
                 last = cell.place + 1
@@ -91,7 +184,8 @@ class Carried:
                     slots[last].insert(1, self._new_starter(name, given))
             elif reason := self._why_it_has_no_place(cell):
                 where = "at the end" if cell.place is None else "below the new version"
-                slots[-1 if cell.place is None else last].append(self._as_text(cell, reason, where))
+                slot = -1 if cell.place is None else last
+                slots[slot].append(self._as_markdown(cell, reason, where))
             else:
                 while last < len(new) and new[last].source.startswith(editions.HINT):
                     last += 1
@@ -102,9 +196,7 @@ class Carried:
         return next((name for name, place in self._exercises.items() if place == cell.place), "")
 
     def _why_it_has_no_place(self, cell: OldCell) -> str:
-        if retired := [
-            name for name in sorted(self._retired) if cell_matching.defines(cell.node, name)
-        ]:
+        if retired := [name for name in sorted(self._retired) if _defines(cell.node, name)]:
             return f"Your answer to `{retired[0]}`, an exercise that the lesson no longer has"
         if cell.origin:
             fate = "dropped" if cell.place is None else "changed"
@@ -112,7 +204,7 @@ class Carried:
         return ""
 
     def _runnable(self, merged: list[NotebookNode]) -> list[NotebookNode]:
-        """From the top down, give each of the learner's cells what it needs, or make it text."""
+        """Give each of the learner's cells the old definitions it needs, or turn it into text."""
         work = {id(cell.node): cell for cell in self._cells if cell.is_work}
         defined = names_assigned(statements_of_cells(*merged))
         result: list[NotebookNode] = []
@@ -131,7 +223,7 @@ class Carried:
                 if cell.place is not None:
                     result.append(self._new.cells[cell.place])
                 reason = f"Your cell `{_label(cell)}` {problem}"
-                result.append(self._as_text(cell, reason, "in its place"))
+                result.append(self._as_markdown(cell, reason, "in its place"))
                 continue
             else:
                 self.other_cells += 1
@@ -141,7 +233,7 @@ class Carried:
         return result
 
     def _start_of(self, cell: OldCell) -> int:
-        """How many statements were above it in the old notebook."""
+        """How many statements were above `cell` in the old notebook."""
         return len(statements_of_cells(*self._old.cells[: self._cells.index(cell)]))
 
     def _lost_definitions(
@@ -166,7 +258,7 @@ class Carried:
     def _uses_removed(
         self, lost: list[Statement], own: list[Statement], above: list[Statement]
     ) -> str:
-        """In words, a removed exercise, experiment or part of `helpers` that the code needs."""
+        """A remark if the code needs a removed exercise, experiment or helper. Otherwise ""."""
         imports = {name: s.imports for s in above for name in s.assigns}
         for statement in lost + own:
             gone = {name for name in _dotted_names(statement, imports) if _is_removed(name)}
@@ -179,7 +271,7 @@ class Carried:
         return ""
 
     def _overwrites(self, cell: OldCell, above: list[Statement], below: list[NotebookNode]) -> str:
-        """In words, a name that the cell changes, and that only the new edition reads after it."""
+        """A remark if the cell changes a name that only the new edition reads later, or ""."""
         given = [self._new.cells[at] for at in {cell.place, *self._exercises.values()} - {None}]
         known = {statement.digest for statement in above}
         names = names_assigned(s for s in statements_of_cells(cell.node) if s.digest not in known)
@@ -192,11 +284,11 @@ class Carried:
         names &= _read_by(statements_of_cells(*now)) - _read_by(statements_of_cells(*then))
         return f"would overwrite `{min(names)}`, which the new edition needs" if names else ""
 
-    def _as_text(self, cell: OldCell, reason: str, where: str) -> NotebookNode:
+    def _as_markdown(self, cell: OldCell, reason: str, where: str) -> NotebookNode:
         self.remarks.append(f"{reason}: kept as text, {where}.")
         text = cell.node.source if cell.node.cell_type == "markdown" else _fenced(cell.node)
         note = new_markdown_cell(f"**From your earlier copy.** {reason}:\n\n{text}")
-        note.id = str(uuid.uuid4())  # from now on it is the learner's, so later upgrades carry it
+        note.id = str(uuid.uuid4())  # This makes it the learner's, so later upgrades carry it.
         if "attachments" in cell.node:  # pasted pictures
             note.attachments = cell.node.attachments
         return note
@@ -204,12 +296,15 @@ class Carried:
     def _new_starter(self, name: str, given: NotebookNode) -> NotebookNode:
         self.remarks.append(f"The cell of `{name}` has changed: the new one is shown below yours.")
         summary = f"The new edition has changed the cell of <code>{name}</code>. See how it starts."
-        return _passing_note(
+        return _temporary_note(
             f"<details><summary>{summary}</summary>\n\n{_fenced(given)}\n\n</details>"
         )
 
     def _confirm(self, name: str) -> None:
-        """See that a check finds the answer that it found before, wherever its cells were."""
+        """Make sure that the check of `name` finds the same answer as in the old notebook.
+
+        If moving the cells has changed the answer, repeat the old answer just above the check.
+        """
         starter = statements_of_cells(self._new.cells[self._exercises[name]])
         names = names_assigned(s for s in starter if not s.imports)
         work = statements_of_cells(*(cell.node for cell in self._cells if cell.is_work))
@@ -228,11 +323,7 @@ class Carried:
         if name not in self.answers:
             self.answers.append(name)
         if answer_in(self._result).keys() != before.keys():
-            checks = [
-                place
-                for place, cell in enumerate(self._result)
-                if any(name in s.checks for s in statements_of_cells(cell))
-            ]
+            checks = _check_places(self._result, name)
             at, code = checks[-1] if checks else len(self._result), list(before.values())
             above = statements_of_cells(*self._result[:at])
             lost = self._lost_definitions(code, len(self._code), above, frozenset())
@@ -243,7 +334,7 @@ class Carried:
 
 
 def _dotted_names(statement: Statement, imports: Mapping[str, str]) -> Iterator[str]:
-    """The full names of what it imports, and of the attributes of `imports` that it reads."""
+    """The full names of what `statement` imports, and of the module attributes that it reads."""
     for node in ast.walk(statement.node):
         match node:
             case ast.Import(aliases):
@@ -266,7 +357,7 @@ def _is_removed(name: str) -> bool:
 
 
 def _cannot_replay(statement: Statement) -> bool:
-    """Whether it defines an experiment for which there is neither a GPU nor a recording."""
+    """Whether `statement` defines an experiment that has neither a GPU nor a recording."""
     if device.HAS_GPU or not statement.text.startswith("@helpers.experiment"):
         return False
     return not any(paths.EXPERIMENTS.glob(f"*/{min(statement.assigns)}.json"))
@@ -279,7 +370,7 @@ def _read_by(code: Sequence[Statement]) -> set[str]:
 
 
 def _label(cell: OldCell) -> str:
-    """The start of its first line, without what Markdown or a terminal would act on."""
+    """The start of the cell's first line, without what Markdown or a terminal would act on."""
     return re.sub(r"[^\w ().,=#@:-]", "", cell.node.source.strip().partition("\n")[0])[:50]
 
 
@@ -288,9 +379,9 @@ def _code_cell(why: str, statements: Sequence[Statement]) -> NotebookNode:
     return new_code_cell("\n".join(lines), id=str(uuid.uuid4()))
 
 
-def _passing_note(text: str) -> NotebookNode:
+def _temporary_note(text: str) -> NotebookNode:
     """A cell that counts as the course's, so that the next upgrade drops it."""
-    return new_markdown_cell(text, id=editions.cell_id(text))
+    return new_markdown_cell(text, id=cell_id(text))
 
 
 def _fenced(cell: NotebookNode) -> str:

@@ -7,10 +7,8 @@ from typing import Any
 from urllib.parse import quote
 
 from add2sort.authoring import editions
-from add2sort.retirements import EARLIER_EDITIONS
-from add2sort.upgrade.cell_matching import statements_of_cells
-from add2sort.upgrade.folders import digest, keep
-from add2sort.upgrade.migrate import Carried
+from add2sort.upgrade.migrate import Migration, statements_of_cells
+from add2sort.upgrade.work_folder import back_up, digest
 from helpers import units
 from helpers.course import contents
 from helpers.files import replace_file
@@ -24,7 +22,7 @@ _MALFORMED = (ValueError, AttributeError, TypeError, KeyError, RecursionError, V
 
 
 def upgrade(folder: Path, originals: Mapping[str, bytes], ledger: dict[str, str]) -> None:
-    """Bring each notebook up to its original, and the `ledger` with it. Print what was done."""
+    """Upgrade each outdated notebook to its entry in `originals`, and print what was done."""
     renamed = _renamed_copies(folder, originals, ledger)
     outdated = [
         name
@@ -39,29 +37,33 @@ def upgrade(folder: Path, originals: Mapping[str, bytes], ledger: dict[str, str]
         return
     for name in outdated:
         try:
-            told = _upgrade(folder, name, originals[name], ledger.get(name), renamed.get(name, []))
+            messages = _upgrade(
+                folder, name, originals[name], ledger.get(name), renamed.get(name, [])
+            )
         except ValueError as error:
             print(f"{name} is left as it is: {error}. Rename it to get the new edition.")
             continue
-        print("\n".join(told) or f"{name}: updated. You had not changed it.", flush=True)
+        print("\n".join(messages) or f"{name}: updated. You had not changed it.", flush=True)
         ledger[name] = digest(originals[name])
         ledger.update({copy.name: digest(copy.read_bytes()) for copy in renamed.get(name, [])})
 
 
 def _is_outdated(mine: bytes, original: bytes, copied: str | None) -> bool:
+    """Whether the learner's notebook is of an earlier edition. `copied` is its ledger entry."""
     if mine == original:
         return False
     if digest(mine) == copied:
         return True
-    # A notebook's own word counts first: an open editor may have saved the old edition again.
-    edition = _stamp(mine)
-    return edition != _stamp(original) if edition else copied != digest(original)
+    # Trust the notebook's metadata before the ledger: an editor that stayed open during an upgrade
+    # may have saved the old edition again.
+    edition = _metadata(mine)
+    return edition != _metadata(original) if edition else copied != digest(original)
 
 
 def _upgrade(
     folder: Path, name: str, original: bytes, copied: str | None, renamed: list[Path]
 ) -> list[str]:
-    """Returns what to tell, which is nothing if there was no work to carry."""
+    """Upgrade one notebook. Returns the lines to print, or none if there was no work to carry."""
     path = folder / name
     mine = path.read_bytes()
     untouched = mine == original or digest(mine) == copied
@@ -69,51 +71,52 @@ def _upgrade(
         replace_file(path, original)
         return []
     source, new = find_lesson(Path(name).stem), _read(original)
-    retired = [one for old in EARLIER_EDITIONS.get(source.stem, []) for one in old.retired]
     olds = {file: _read(file.read_bytes()) for file in ([] if untouched else [path]) + renamed}
     for old in olds.values() if path.parent == folder else ():
         for exercise in _passed_in(old):
             contents.record(folder, source, exercise, "passed")
-    tried = {file: Carried(old, new, source, retired) for file, old in olds.items()}
-    worked = [file for file in tried if tried[file].has_work]
-    told = [f"{name}: your copy {f.name!r} is left as it is, and not carried." for f in worked[1:]]
+    migrations = {file: Migration(old, new, source) for file, old in olds.items()}
+    worked = [file for file in migrations if migrations[file].has_work]
+    messages = [
+        f"{name}: your copy {f.name!r} is left as it is, and not carried." for f in worked[1:]
+    ]
     if worked[:1] == [path] and not _is_outdated(mine, original, copied):
-        return told
+        return messages
 
-    kept = "" if untouched else keep(folder, name, mine)
+    kept = "" if untouched else back_up(folder, name, mine)
     if not worked:
         replace_file(path, original)
         return []
-    carried, old_file = tried[worked[0]], kept if worked[0] == path else worked[0].name
-    others = f" and {units.plural(carried.other_cells, 'other cell')}" * bool(carried.other_cells)
-    summary = (
-        f"Carried {units.plural(len(carried.answers), 'answer')}{others} into the new edition."
-    )
+    migration, old_file = migrations[worked[0]], kept if worked[0] == path else worked[0].name
+    carried = units.plural(len(migration.answers), "answer")
+    if migration.other_cells:
+        carried += f" and {units.plural(migration.other_cells, 'other cell')}"
+    summary = f"Carried {carried} into the new edition."
     note = f"**{summary}** [Your old file]({quote(old_file)}) is as you left it."
     note += " If one of your cells fails now, Run All shows its error and goes on."
-    note += "".join(f"\n- {remark}" for remark in carried.remarks)
-    text = editions.to_text(carried.notebook(note))
+    note += "".join(f"\n- {remark}" for remark in migration.remarks)
+    text = editions.to_text(migration.notebook(note))
     replace_file(path, text.encode(errors="backslashreplace"), like=worked[0])
-    remarks = [f"  - {remark}" for remark in carried.remarks]
-    return [f"{name}: {summary} Old file: {old_file!r}", *remarks, *told]
+    remarks = [f"  - {remark}" for remark in migration.remarks]
+    return [f"{name}: {summary} Old file: {old_file!r}", *remarks, *messages]
 
 
 def _renamed_copies(
     folder: Path, originals: Mapping[str, bytes], ledger: Mapping[str, str]
 ) -> dict[str, list[Path]]:
-    """By lesson, its earlier editions under other names that are new to us, the latest first."""
+    """By lesson, the renamed copies of earlier editions that `ledger` lacks, the latest first."""
     found: dict[str, list[Path]] = {}
     others = [p for p in folder.glob("*.ipynb") if p.name not in originals and p.is_file()]
     for path in sorted(others, key=lambda path: -path.stat().st_mtime):
         try:
-            if path.name in ledger or not (edition := _stamp(content := path.read_bytes())):
+            if path.name in ledger or not (edition := _metadata(content := path.read_bytes())):
                 continue
             texts = [cell.source for cell in _read(content).cells]
         except (OSError, ValueError):
             continue
         for name, original in originals.items():
             is_lesson = "/" not in name and any(t.startswith(f"# {name[:2]} · ") for t in texts)
-            if is_lesson and edition != _stamp(original):
+            if is_lesson and edition != _metadata(original):
                 found.setdefault(name, []).append(path)
     return found
 
@@ -129,10 +132,10 @@ def _server_of(folder: Path) -> str | None:
 
 
 def _read(content: bytes) -> NotebookNode:
-    """The cells, the kernel and the course's list of cell ids, as a valid notebook."""
+    """A valid notebook with the cells, the kernel and the list of cell ids that `content` has."""
     try:
         found = json.loads(content)
-        metadata: dict[str, Any] = {"add2sort": {"cells": _stamp(content, "cells")}}
+        metadata: dict[str, Any] = {"add2sort": {"cells": _metadata(content, "cells")}}
         kernel = {"kernelspec": (found.get("metadata") or {}).get("kernelspec")}
         if isvalid({**_EMPTY, "metadata": kernel}):
             metadata |= kernel
@@ -151,8 +154,8 @@ def _valid_cell(found: dict[str, Any]) -> NotebookNode:
     return cell
 
 
-def _stamp(content: bytes, key: str = "generated") -> str:
-    """What the course wrote in a notebook's metadata: by default, which edition it is."""
+def _metadata(content: bytes, key: str = "generated") -> str:
+    """A field that the course wrote into a notebook's metadata. "generated" names the edition."""
     try:
         return str(json.loads(content)["metadata"]["add2sort"][key] or "")
     except _MALFORMED:

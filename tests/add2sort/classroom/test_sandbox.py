@@ -1,6 +1,7 @@
 """What handed-in code can see and do. Every file and socket that it tries is one made here."""
 
 import copy
+import json
 import os
 import shutil
 import socket
@@ -13,7 +14,7 @@ import pytest
 import torch
 from add2sort import cli
 from add2sort.classroom import sandbox
-from add2sort.classroom.markers import Limits, Marker
+from add2sort.classroom.grader_process import GraderProcess, ResourceLimits
 from gpusim.core import hardware
 from gpusim.worker import replies
 from helpers import paths
@@ -75,6 +76,15 @@ def test_only_software_is_visible(tmp_path, monkeypatch):
 
 
 @needs_sandbox
+def test_of_the_checkout_only_the_packages_and_the_recordings_are_visible(box):
+    with_files = f"[folder for folder, _, files in os.walk({str(paths.ROOT)!r}) if files]"
+    allowed = (*paths.PACKAGES, paths.EXPERIMENTS, Path(sys.prefix))
+    seen = set(map(Path, json.loads(run(box, f"import json, os; print(json.dumps({with_files}))"))))
+    assert seen >= set(paths.PACKAGES)
+    assert all(any(map(folder.is_relative_to, allowed)) for folder in seen)
+
+
+@needs_sandbox
 def test_no_secret_of_the_environment_gets_in(box, monkeypatch):
     monkeypatch.setenv("COURSE_TOKEN", "hunter2")
     code = """
@@ -125,12 +135,12 @@ def report():
     sent = "".join("".join(entry[2]) for entry in linecache.cache.values() if len(entry) == 4)
     return socket.gethostname(), "THE REF" + "ERENCE" in sent, "@exer" + "cise" in sent
 """
-    marker = Marker(private, box, Limits(), threading.Event())
+    grader = GraderProcess(private, box, ResourceLimits(), threading.Event())
     try:
-        mark = marker.mark("report", Written(answer, "report"))
+        mark = grader.mark("report", Written(answer, "report"))
         assert mark.message == repr((("sandbox", False, False),) * 2)
     finally:
-        marker.stop()
+        grader.stop()
 
 
 @needs_sandbox
@@ -151,11 +161,11 @@ def custom_kernel(data):
 @pytest.mark.slow
 def test_a_bug_in_a_private_check_is_unmarked_and_shown_to_the_instructor(box, tmp_path, capfd):
     (private := tmp_path / "private.py").write_text(SHARES_THE_WORKER.replace("repr((", "rper(("))
-    marker = Marker(private, box, Limits(), threading.Event())
+    grader = GraderProcess(private, box, ResourceLimits(), threading.Event())
     try:
-        mark = marker.mark("report", Written("report = int", "report"))
+        mark = grader.mark("report", Written("report = int", "report"))
     finally:
-        marker.stop()
+        grader.stop()
     assert not mark.decided and "rper" not in repr(mark)
     assert "line 9, in report\nNameError: name 'rper'" in capfd.readouterr().err
 

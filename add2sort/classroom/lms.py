@@ -1,26 +1,60 @@
-"""Read the list of students that Canvas or Moodle exports."""
+"""Read what Canvas and Moodle export: the names of downloaded files, and the roster of students."""
 
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from add2sort.classroom import spreadsheets
-from add2sort.classroom.labels import CANVAS, MOODLE
 from add2sort.classroom.marks import as_number, one_line
+
+CANVAS, MOODLE = "Canvas", "Moodle"
+_LABEL_PATTERNS = {
+    MOODLE: re.compile(r"(?P<name>.*?)(_(?P<id>\d+))?_assignsubmission_.*"),
+    CANVAS: re.compile(
+        r"(?P<name>[^.]*?)(?P<late>[_-]late)?_(?P<id>\d+)_((?P<upload>\d+)_.*|(text|link)\.html)",
+        re.IGNORECASE,
+    ),
+}
 
 ANONYMOUS = "Participant"  # all that Moodle shows of a name under anonymous marking, in English
 Cells = dict[str, str]  # by the column's heading, in lower case
 
 
 @dataclass(frozen=True)
+class LmsLabel:
+    """What an LMS says about a file through the name that it gives it in a download."""
+
+    lms: str
+    name: str  # of the student, as the LMS spells it in a file's name
+    id: str
+    upload: int  # Canvas's number for the file, which grows with each upload. 0 for Moodle
+    late: bool
+    path: str  # from the file or folder that the LMS named, downwards
+
+
+def lms_label(file: str) -> LmsLabel | None:
+    """Parse the outermost part of the path that an LMS named. A student chose the inner names."""
+    parts = file.split("/")
+    for depth, part in enumerate(parts):
+        for lms, pattern in _LABEL_PATTERNS.items():
+            if found := pattern.fullmatch(part):
+                got, path = found.groupdict(""), "/".join(parts[depth:])
+                upload = int(got.get("upload", "")[:30] or 0)
+                return LmsLabel(lms, got["name"], got["id"], upload, bool(got.get("late")), path)
+    return None
+
+
+@dataclass(frozen=True)
 class Student:
+    """A student is stored in settings.json, within the `Roster`, so the fields keep their names."""
+
     id: str  # Canvas's user, Moodle's participant, or else the email address
     name: str
     logins: tuple[str, ...] = ()
     kept: tuple[str, ...] = ()  # cells that the LMS wants back in the import
     excused: bool = False
     group: str = ""  # in Moodle's worksheet, if the assignment is for groups
-    status: str = ""  # there too, such as "Submitted for grading - 2 hours late"
+    status: str = ""  # in Moodle's worksheet, such as "Submitted for grading - 2 hours late"
 
     def __str__(self) -> str:
         return f"{self.name} ({self.id})"
@@ -30,27 +64,27 @@ class Student:
 class Roster:
     lms: str
     students: tuple[Student, ...]
-    column: str = ""  # the assignment's, in Canvas
+    column: str = ""  # the heading of the assignment's column, in Canvas
     maximum: float | None = None  # the assignment's points in the LMS
-    by_name: bool = False  # it lacks the numbers that the download has
+    by_name: bool = False  # match by name, as Moodle's gradebook lacks the download's IDs
 
 
-def read(path: Path, column: str | None) -> Roster:
+def read_roster(path: Path, column: str | None) -> Roster:
     if not path.is_file():
         raise ValueError(f"there is no file {path}")
-    sheet = spreadsheets.read(path.read_bytes(), lambda cells: bool(_kind(cells)))
+    sheet = spreadsheets.read(path.read_bytes(), lambda cells: bool(_kind_of_roster(cells)))
     if not sheet:
         raise ValueError(
             f"{path} is not a CSV file with the English headings of Canvas's gradebook, or of "
             "Moodle's grading worksheet or gradebook. See docs/lms.md"
         )
     rows = [{name.lower(): one_line(cell) for name, cell in row.items()} for row in sheet.rows]
-    kind = _kind({name.lower() for name in sheet.columns})
+    kind = _kind_of_roster({name.lower() for name in sheet.columns})
     try:
         if kind == "gradebook of Canvas":
-            roster = _canvas(rows, _assignment_among(sheet.columns, column))
+            roster = _canvas_gradebook(rows, _assignment_among(sheet.columns, column))
         else:
-            roster = _worksheet(rows) if kind == "worksheet" else _moodle_list(rows)
+            roster = _moodle_worksheet(rows) if kind == "worksheet" else _moodle_gradebook(rows)
         if not roster.students:
             raise ValueError("it lists no students")
         seen: dict[str, Student] = {}
@@ -62,7 +96,7 @@ def read(path: Path, column: str | None) -> Roster:
     return roster
 
 
-def _kind(headings: set[str]) -> str:
+def _kind_of_roster(headings: set[str]) -> str:
     if "id" in headings and headings & {"student", "lastname"}:
         return "gradebook of Canvas"
     if {"identifier", "grade", "last modified (grade)"} <= headings:
@@ -85,7 +119,7 @@ def _assignment_among(columns: list[str], wanted: str | None) -> str:
     return fitting[0]
 
 
-def _canvas(rows: list[Cells], column: str) -> Roster:
+def _canvas_gradebook(rows: list[Cells], column: str) -> Roster:
     students, maximum = [], None
     for row in rows:
         name = row.get("student") or f"{row.get('lastname', '')}, {row.get('firstname', '')}"
@@ -98,7 +132,7 @@ def _canvas(rows: list[Cells], column: str) -> Roster:
     return Roster(CANVAS, tuple(students), column, maximum)
 
 
-def _worksheet(rows: list[Cells]) -> Roster:
+def _moodle_worksheet(rows: list[Cells]) -> Roster:
     rows = [row for row in rows if row["identifier"]]
     if rows and "scale" in rows[0]:
         raise ValueError("the assignment is graded on a scale. Set its grade type to Point")
@@ -117,7 +151,7 @@ def _worksheet(rows: list[Cells]) -> Roster:
     return Roster(MOODLE, students, maximum=maximum)
 
 
-def _moodle_list(rows: list[Cells]) -> Roster:
+def _moodle_gradebook(rows: list[Cells]) -> Roster:
     students = tuple(
         Student(
             email, f"{row['first name']} {row.get('last name', row.get('surname'))}", _logins(row)

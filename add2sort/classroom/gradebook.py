@@ -1,44 +1,64 @@
-"""The gradebook of one lesson: a CSV file that the instructor edits, and a record beside it.
+"""The gradebook of one lesson: a CSV file that the instructor edits, and a JSON record beside it.
 
-The record says what each revision of the CSV file held, and the file has its revision in a column.
-Whatever differs from that revision was typed, and is kept. So a copy that stayed open in a
-spreadsheet during a run can be saved over the file, and undoes nothing.
+The instructor's edits are found by a three-way merge. The record remembers what each revision of
+the CSV file held, and the CSV file names its revision in a column. A cell that differs from that
+revision was typed by the instructor, and is kept. So the instructor can keep an old revision open
+in a spreadsheet during a run, save it afterwards, and lose neither edits nor new marks.
 
 The record is one line of JSON. While a run is marking, each row that changes is appended to it as
 another line. Saving the gradebook writes the record as one line again.
 """
 
 import hashlib
+import re
 import statistics
 import unicodedata
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal, TypeVar
 
-from add2sort.classroom import feedback, recovery, spreadsheets
+from add2sort.classroom import feedback_files, spreadsheets
 from add2sort.classroom.assignments import Assignment
-from add2sort.classroom.marks import as_number
-from add2sort.classroom.rows import COMMENT, FILE, NOTE, STUDENT, TOTAL, Row
-from add2sort.classroom.spreadsheets import Sheet, as_text, flattened, from_text
+from add2sort.classroom.gradebook_row import COMMENT, FILE, NOTE, STUDENT, TOTAL, GradebookRow
+from add2sort.classroom.marks import NOT_MARKED, PENDING, Mark, as_number, as_points
+from add2sort.classroom.spreadsheets import CsvTable, as_cp1252, escaped, unescaped
 from add2sort.retirements import retired_from
 from helpers.files import replace_file
 from pydantic import BaseModel, ValidationError
 
-GRADEBOOK, FEEDBACK, RECORD, _NEXT = "gradebook.csv", "feedback", "record.json", ".record.next"
+GRADEBOOK, FEEDBACK, RECORD = "gradebook.csv", "feedback", "record.json"
+_STAGED_RECORD = ".record.next"
 REVISION = "sheet_revision"
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 Stored = TypeVar("Stored", bound=BaseModel)
 
+# For `_recover_rows`: the feedback and the notes as version 0.1.0 wrote them.
+_FEEDBACK_HEADER = re.compile(r".*\n(.*)\nTotal: ([\d.]*).*\n")
+_FEEDBACK_VERDICT = re.compile(
+    r"^(\d+\. .* \((\w+)\): (passed|wrong|not attempted|not marked)\n-+)\n", re.MULTILINE
+)
+_FEEDBACK_LISTING = re.compile(
+    r"(?s).*^The code that was marked[^\n]*\n(\n *\d+(  [^\n]*|$))+", re.MULTILINE
+)
+_KNOWN_NOTE = re.compile(
+    r"(?:([\w, ]+): )?(ran out of time|crashed|the answer's cell has a syntax error|used more than "
+    r"[\d.]+ GB of memory|started more than \d+ processes and threads)"
+)
 
-class Record(BaseModel):
+
+class GradebookRecord(BaseModel):
+    """What record.json holds. Old records must stay readable, so the fields keep their names."""
+
     format: Literal[1] = 1
     revision: int = 0  # counts the times that the CSV file was written
-    exercises: list[str] = []  # those that had a column
+    exercises: list[str] = []  # the exercises that have a column
     columns: list[str] = []
     delimiter: str = ","
-    above: list[list[str]] = []
-    rows: list[Row] = []
-    removed: list[Row] = []  # deleted by the instructor, who may yet put them back
-    digest: str = ""  # of the CSV file that was written with it
+    above: list[list[str]] = []  # rows that the instructor has put above the header
+    rows: list[GradebookRow] = []
+    removed: list[GradebookRow] = []  # deleted by the instructor, who may yet put them back
+    digest: str = ""  # of the CSV file that belongs to this record
 
 
 def load(kind: type[Stored], path: Path) -> Stored | None:
@@ -55,26 +75,26 @@ def _parse(kind: type[Stored], content: bytes, path: Path) -> Stored:
         ) from None
 
 
-def record_in(folder: Path) -> Record | None:
-    """The record that belongs to the CSV file, even if a run was killed between the two."""
-    staged = load(Record, folder / _NEXT)
+def read_record(folder: Path) -> GradebookRecord | None:
+    """The record that belongs to the CSV file, even if a run was killed between writing the two."""
+    staged = load(GradebookRecord, folder / _STAGED_RECORD)
     if staged and staged.digest == _digest(_content(folder)):
         return staged
     if not (path := folder / RECORD).exists():
         return None
     first, *appended = path.read_bytes().split(b"\n")
-    record = _parse(Record, first, path)
+    record = _parse(GradebookRecord, first, path)
     # The last piece is empty, or is a line that a killed run did not finish.
-    latest = {row.file: row for row in (_parse(Row, line, path) for line in appended[:-1])}
+    latest = {row.file: row for row in (_parse(GradebookRow, line, path) for line in appended[:-1])}
     record.rows = [latest.pop(row.file, row) for row in record.rows]
     return record
 
 
-def sheet_in(folder: Path) -> Sheet | None:
-    return None if (content := _content(folder)) is None else _sheet(content, folder)
+def read_csv(folder: Path) -> CsvTable | None:
+    return None if (content := _content(folder)) is None else _parse_csv(content, folder)
 
 
-def _sheet(content: bytes, folder: Path) -> Sheet:
+def _parse_csv(content: bytes, folder: Path) -> CsvTable:
     if sheet := spreadsheets.read(content, lambda cells: FILE in cells and len(cells) > 1):
         return sheet
     raise ValueError(
@@ -105,46 +125,47 @@ class Gradebook:
     def __init__(self, folder: Path, assignment: Assignment, with_students: bool = False) -> None:
         self.folder, self.assignment, self.with_students = folder, assignment, with_students
         self.deleted: list[str] = []  # the files whose rows the instructor has taken out
-        record = record_in(folder)
-        self.record = record or Record(exercises=list(assignment.hints))
-        if not record and (sheet := sheet_in(folder)):
-            notes = {from_text(cells.get(FILE, "")): cells.get(NOTE, "") for cells in sheet.rows}
-            self.record.removed = recovery.rows_from(folder / FEEDBACK, assignment, notes)
-        self._absorb_edits()
+        record = read_record(folder)
+        self.record = record or GradebookRecord(exercises=list(assignment.hints))
+        if not record and (sheet := read_csv(folder)):
+            notes = {unescaped(cells.get(FILE, "")): cells.get(NOTE, "") for cells in sheet.rows}
+            self.record.removed = _recover_rows(folder / FEEDBACK, assignment, notes)
+        self._merge_edits()
 
     @property
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[GradebookRow]:
         return self.record.rows
 
-    def row_for(self, file: str) -> Row:
+    def row_for(self, file: str) -> GradebookRow:
         """The row of `file`, which is added if there is none."""
         for row in self.rows:
             if row.file == file:
                 return row
         removed = self.record.removed
-        old = next((row for row in removed if row.file == file), Row(file=file))
+        old = next((row for row in removed if row.file == file), GradebookRow(file=file))
         self.record.removed = [row for row in removed if row is not old]
         kept = {"file", "digest", "modified", "said", "feedback", "feedback_texts"}
-        self.rows.append(Row(**old.model_dump(include=kept)))
+        self.rows.append(GradebookRow(**old.model_dump(include=kept)))
         self.deleted = [name for name in self.deleted if name != file]
         return self.rows[-1]
 
-    def feedback_on(self, row: Row) -> str:
-        return feedback.read(self.folder / FEEDBACK / row.feedback) if row.feedback else ""
+    def feedback_on(self, row: GradebookRow) -> str:
+        return feedback_files.read(self.folder / FEEDBACK / row.feedback) if row.feedback else ""
 
-    def words_on(self, row: Row) -> str:
+    def instructor_comments(self, row: GradebookRow) -> str:
         """What the instructor wrote for the student, in the gradebook and in the feedback."""
-        typed = row.feedback and feedback.typed_into(self.feedback_on(row), row.feedback_texts)
+        text = self.feedback_on(row)
+        typed = row.feedback and feedback_files.added_lines(text, row.feedback_texts)
         return "\n\n".join(filter(None, [row.comment, typed]))
 
     def refresh(self) -> None:
-        """Take in what the instructor has saved, and work out the other cells again."""
-        self._absorb_edits()
+        """Merge the edits that the instructor has saved, and compute the other cells again."""
+        self._merge_edits()
         for row in self.rows:
             row.compute(self.assignment)
 
-    def log(self, row: Row) -> None:
-        """Keep the new marks of a row that has been saved before, in case the run is killed."""
+    def log(self, row: GradebookRow) -> None:
+        """Append a saved row's new marks to the record, in case the run is killed."""
         with (self.folder / RECORD).open("ab") as record:
             record.write(row.model_dump_json().encode() + b"\n")
 
@@ -152,23 +173,24 @@ class Gradebook:
         """Write the gradebook and the feedback."""
         self.refresh()
         texts = [
-            (row, feedback.text_of(self.assignment, row))
+            (row, feedback_files.text_of(self.assignment, row))
             for row in self.rows
             if row.marks or row.comment or row.feedback
         ]
         taken = {row.feedback for row in self.rows}
         for row, text in texts:
             if not row.feedback:
-                row.feedback = feedback.free_name(self.folder / FEEDBACK, row.file, taken)
+                row.feedback = feedback_files.unused_path(self.folder / FEEDBACK, row.file, taken)
                 taken.add(row.feedback)
             elif not row.feedback_texts:
-                row.feedback_texts = [feedback.as_written(self.feedback_on(row), row.said)]
+                row.feedback_texts = [feedback_files.as_written(self.feedback_on(row), row.said)]
             row.feedback_texts = list(dict.fromkeys([*row.feedback_texts, text]))
         self._commit()
         for row, text in texts:
-            feedback.write(self.folder / FEEDBACK / row.feedback, text, row.feedback_texts)
+            feedback_files.write(self.folder / FEEDBACK / row.feedback, text, row.feedback_texts)
 
     def _commit(self) -> None:
+        """Write the next revision. The record is staged first, for `read_record` after a crash."""
         record = self.record
         record.columns, record.exercises = self._columns(), list(self.assignment.exercises)
         record.revision += 1
@@ -182,12 +204,13 @@ class Gradebook:
         content = text.encode("ascii" if text.isascii() else "utf-8-sig")
         record.digest = _digest(content)
         stored = self.folder / RECORD if (self.folder / RECORD).exists() else None
-        replace_file(self.folder / _NEXT, record.model_dump_json().encode() + b"\n", like=stored)
+        staged = self.folder / _STAGED_RECORD
+        replace_file(staged, record.model_dump_json().encode() + b"\n", like=stored)
         replace_file(self.folder / GRADEBOOK, content)
-        (self.folder / _NEXT).replace(self.folder / RECORD)
+        staged.replace(self.folder / RECORD)
 
     def _columns(self) -> list[str]:
-        """In the instructor's order. An exercise that is no longer set goes, unless typed in."""
+        """In the instructor's order. An exercise that no longer counts stays only if typed in."""
         exercises = self.assignment.exercises
         columns = [
             column
@@ -202,22 +225,23 @@ class Gradebook:
         at = columns.index(TOTAL)
         return [*columns[:at], *(name for name in exercises if name not in columns), *columns[at:]]
 
-    def _value(self, row: Row, column: str) -> str | float:
+    def _value(self, row: GradebookRow, column: str) -> str | float:
         if column == REVISION:
             return self.record.revision
         text = row.cell(column)
         is_points = column in self.assignment.counted or column == TOTAL
         if is_points and (number := as_number(text)) is not None:
             return number
-        return as_text(text) if column in (FILE, NOTE) or column not in row.typed else text
+        return escaped(text) if column in (FILE, NOTE) or column not in row.typed else text
 
-    def _absorb_edits(self) -> None:
+    def _merge_edits(self) -> None:
+        """Take over the rows, columns and cells that the instructor has changed in the CSV file."""
         _refuse_newer_workbook(self.folder)
         record = self.record
         content = _content(self.folder)
         if content is None or _digest(content) == record.digest:
             return
-        sheet = _sheet(content, self.folder)
+        sheet = _parse_csv(content, self.folder)
         ours = [FILE, TOTAL, NOTE, STUDENT, REVISION, *self.assignment.counted, *record.exercises]
         spelled = {name.lower(): name for name in ours}
         columns = [
@@ -230,15 +254,15 @@ class Gradebook:
         lines = [emptied | dict(zip(columns, line.values(), strict=True)) for line in sheet.rows]
         stamps = [int(n) for cells in lines if (n := as_number(cells.pop(REVISION, "")))]
         revision = min(statistics.mode(stamps or [record.revision]), record.revision)
-        # A row that the copy never had cannot have been deleted from it.
+        # The instructor cannot have deleted a row that is newer than the revision they edited.
         newer = {
             id(row)
             for row in record.rows
             if not row.computed or (row.history and not row.cells_at(revision))
         }
         for cells in lines:
-            rows.append(row := _pop_row(unseen, from_text(cells[FILE])))
-            row.absorb(cells, revision, counted)
+            rows.append(row := _pop_row(unseen, unescaped(cells[FILE])))
+            row.merge_edits(cells, revision, counted)
         present = set(map(id, record.rows)) - newer
         self.deleted += [row.file for row in unseen if id(row) in present]
         record.rows = rows + [row for row in unseen if id(row) in newer]
@@ -251,15 +275,71 @@ def _nfc(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def _pop_row(rows: list[Row], file: str) -> Row:
+def _pop_row(rows: list[GradebookRow], file: str) -> GradebookRow:
     """Take the row of `file` out of `rows`, or make one."""
     exact = [at for at, row in enumerate(rows) if _nfc(row.file) == _nfc(file)]
     if exact:
         return rows.pop(exact[0])
-    alike = [at for at, row in enumerate(rows) if flattened(row.file) == file]
+    alike = [at for at, row in enumerate(rows) if as_cp1252(row.file) == file]
     if len(alike) > 1:
         raise ValueError(
             f"the gradebook was saved without its letters, and {file!r} could now be any of "
             f'{len(alike)} files. Put the names back, and save it as "CSV UTF-8"'
         )
-    return rows.pop(alike[0]) if alike else Row(file=file)
+    return rows.pop(alike[0]) if alike else GradebookRow(file=file)
+
+
+def _recover_rows(
+    folder: Path, assignment: Assignment, notes: Mapping[str, str]
+) -> list[GradebookRow]:
+    """Rebuild the rows of a gradebook that has no record, such as one of version 0.1.0.
+
+    The feedback files in `folder` hold the verdicts, so a cell that differs from them was typed by
+    the instructor. `notes` has the gradebook's note for each file.
+    """
+    rows = []
+    for path in sorted(folder.rglob("*.txt")):
+        text = feedback_files.read(path)
+        # Skip feedback with a "Points:" line. It comes from a later version with a marking scheme,
+        # where a verdict alone does not give the points.
+        if (top := _FEEDBACK_HEADER.match(text)) and "\nPoints: " not in text:
+            row = GradebookRow(file=top[1].strip(), feedback=path.relative_to(folder).as_posix())
+            row.remember(top[0].split("\n"))
+            _, *sections = _FEEDBACK_VERDICT.split(text)
+            for heading, name, status, body in zip(*[iter(sections)] * 4, strict=True):
+                row.remember(heading.split("\n"))
+                _recover_mark(row, name, status, body.strip())
+            _recover_notes(row, notes.get(row.file, ""))
+            row.computed[TOTAL] = top[2]
+            row.excused = list(assignment.exercises) if top[2] else []
+            if not any(mark.decided or mark == PENDING for mark in row.marks.values()):
+                row.fault = next((mark.note for mark in row.marks.values()), "")
+            # The points of a retired exercise cannot be computed again, so they count as typed.
+            row.computed = {
+                c: p for c, p in row.computed.items() if c in (*assignment.hints, TOTAL)
+            }
+            rows.append(row)
+    return rows
+
+
+def _recover_mark(row: GradebookRow, name: str, status: str, body: str) -> None:
+    """Read one mark from its feedback. Any text after the verdict counts as the instructor's."""
+    if status == "wrong":
+        body = listing[0] if (listing := _FEEDBACK_LISTING.match(body)) else body
+    else:
+        body = body.partition("\n")[0]
+    row.remember(body.split("\n"))
+    message, _, detail = body.partition("\n\n")
+    reason = message[:1].lower() + message[1:].removesuffix(".") if status == NOT_MARKED else ""
+    row.marks[name] = Mark(status, message, detail, reason)
+    row.computed[name] = NOT_MARKED if status == NOT_MARKED else as_points(status == "passed")
+
+
+def _recover_notes(row: GradebookRow, notes: str) -> None:
+    reasons = {mark.note for mark in row.marks.values()}
+    for note in notes.split("; "):
+        if found := _KNOWN_NOTE.fullmatch(note):
+            for name in row.marks.keys() & (found[1].split(", ") if found[1] else row.marks):
+                row.marks[name] = replace(row.marks[name], note=found[2])
+        if found or note in reasons or note.partition(": ")[2] in reasons - {""}:
+            row.remember([note])

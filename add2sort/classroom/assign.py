@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from add2sort.authoring import editions
-from add2sort.classroom import autograder
-from add2sort.classroom.assignments import Assignment
+from add2sort.classroom import gradescope
+from add2sort.classroom.assignments import Assignment, MarkingScheme
 from add2sort.classroom.marks import as_points
-from add2sort.classroom.schemes import Scheme
 from helpers.course.answers import definition_of, find_answer
 from helpers.exercises import Verdict, mark, public_check
 from helpers.files import create_file
@@ -26,16 +25,17 @@ def assign(
     points: Sequence[str] | None,
     partial_credit: bool | None,
 ) -> int:
-    whole, scheme = Assignment.named(lesson), Scheme().with_options(only, points, partial_credit)
+    whole = Assignment.named(lesson)
+    scheme = MarkingScheme().with_options(only, points, partial_credit)
     scheme.refuse_unknown(whole.exercises)
     if whole.private:
-        _try_out(whole)
+        _validate(whole)
     assignment = whole.under(scheme)
     blank, stem = assignment.handout(), assignment.source.stem
-    if scheme != Scheme():
+    if scheme != MarkingScheme():
         blank.cells.insert(1, new_markdown_cell(_what_counts(assignment), id="what-counts"))
     print(f"For the students: {_save(out / f'{stem}.ipynb', editions.to_text(blank).encode())}")
-    archive = _save(out / f"{stem}_autograder.zip", autograder.archive(assignment))
+    archive = _save(out / f"{stem}_autograder.zip", gradescope.autograder_zip(assignment))
     print(f"For Gradescope:   {archive} (it holds the solutions)")
     tasks = assignment.exercises.values()
     worth = sum(scheme.worth(task.name) for task in tasks if not task.needs_gpu)
@@ -61,8 +61,8 @@ def _what_counts(assignment: Assignment) -> str:
     return "\n".join(lines)
 
 
-def _try_out(assignment: Assignment) -> None:
-    """Refuse an exercise whose own reference fails, or which takes no work."""
+def _validate(assignment: Assignment) -> None:
+    """Refuse a private exercise if its solution fails its check, or if its blank passes."""
     source = assignment.source
     cells = sources.read_cells(source)
     given = [c for c in cells if c.kind == "code" and not (c.is_check or c.solution_only)]
@@ -102,5 +102,5 @@ def _public_checks(code: Sequence[Statement]) -> Iterator[tuple[str, Verdict]]:
 
 
 def _save(path: Path, content: bytes) -> Path:
-    """A file that differs may have been edited, so it stays, and the new one gets a number."""
+    """Never overwrite a file that differs, as it may hold edits. Number the new file instead."""
     return path if path.is_file() and path.read_bytes() == content else create_file(path, content)

@@ -8,9 +8,9 @@ import tokenize
 from dataclasses import replace
 
 import pytest
-from add2sort.classroom import budget, filing, scheduling, submissions
+from add2sort.classroom import autograde, grade, submissions
 from add2sort.classroom.assignments import Assignment
-from add2sort.classroom.outputs import without_outputs
+from add2sort.classroom.submissions import without_outputs
 from helpers.course.answers import find_answer
 from helpers.exercises import Verdict
 from helpers.notebook.magics import as_python
@@ -46,7 +46,7 @@ def answer_in(submission, source, name):
 def test_each_lesson_is_recognised_and_its_answers_are_found(read, source):
     solved, blank = cells_of(source), read(cells_of(source, solved=False))
     assignment = Assignment.at(source)
-    assert filing.recognise([blank], []) == {source.stem: 0}
+    assert grade.count_attempts([blank], []) == {source.stem: 0}
     checks_gone = [cell for cell in solved if not cell.startswith("lesson.check")]
     for submission in map(read, (solved, checks_gone, solved[::-1])):
         for name in assignment.exercises:
@@ -134,7 +134,7 @@ def test_how_a_notebook_was_saved_makes_no_difference(read):
     ids=range(9),
 )
 def test_what_cannot_be_read_is_not_given_zero(read, content, reason):
-    result = scheduling.prepare(Assignment.at(LESSON), read(content))
+    result = autograde.prepare(Assignment.at(LESSON), read(content))
     assert reason in result.fault
     assert not any(mark.decided for mark in result.marks.values())
 
@@ -151,7 +151,7 @@ def test_a_file_that_defeats_the_reader_costs_only_its_own_row(
     read, monkeypatch, limit, reading, reason
 ):
     with monkeypatch.context() as patch:
-        patch.setattr(budget, limit, 0)
+        patch.setattr(submissions, limit, 0)
         patch.setattr(submissions, "statements_of", reading)
         assert reason in read(["x = 1"]).fault
     assert read(["x = 1"]).names == {"x"}
@@ -160,9 +160,9 @@ def test_a_file_that_defeats_the_reader_costs_only_its_own_row(
 def test_a_search_for_answers_that_gets_out_of_hand_is_not_marked(read, monkeypatch):
     calls = "def f(t):\n" + "    t = g(1)\n" * 500 + f"[{'f(1), ' * 200}]\n" * 20
     submission, assignment = read([calls, "scale = 1"]), Assignment.at(LESSON)
-    monkeypatch.setattr(budget, "MAX_CPU_SECONDS", 0)
-    assert scheduling.has_work(assignment, submission)
-    assert "takes more than" in scheduling.prepare(assignment, submission).fault
+    monkeypatch.setattr(submissions, "MAX_CPU_SECONDS", 0)
+    assert autograde.has_work(assignment, submission)
+    assert "takes more than" in autograde.prepare(assignment, submission).fault
 
 
 @pytest.mark.parametrize("line", ["!ls", "!echo (", "x = %pwd", "len?", CHECK])
@@ -217,14 +217,14 @@ def test_a_gpu_exercise_is_listed_as_not_marked(read):
     assignment = Assignment.named("10")
     task = replace(assignment.exercises["SORT_BY_CELL_SOURCE"], without_gpu=None)
     assignment = replace(assignment, exercises={task.name: task})
-    result = scheduling.prepare(assignment, read(cells_of(assignment.source)))
+    result = autograde.prepare(assignment, read(cells_of(assignment.source)))
     mark = result.marks[task.name]
     assert (mark.status, mark.note) == ("not marked", "marking it needs a GPU")
 
 
-def doubts(submission):
-    result = scheduling.prepare(Assignment.at(LESSON), submission)
-    return result.doubts["lane_counts"]
+def review_flags(submission):
+    result = autograde.prepare(Assignment.at(LESSON), submission)
+    return result.review_flags["lane_counts"]
 
 
 @pytest.mark.parametrize(
@@ -239,16 +239,16 @@ def doubts(submission):
     ],
 )
 def test_a_zero_that_deserves_a_look(read, cells, expected):
-    assert [expected in doubt for doubt in doubts(read(cells))] == [True] * bool(expected)
+    assert [expected in flag for flag in review_flags(read(cells))] == [True] * bool(expected)
 
 
 def test_another_edition_and_a_pass_on_show_deserve_a_look(read):
     handout = Assignment.at(LESSON).handout()
-    assert doubts(read(json.dumps(handout).encode())) == []
+    assert review_flags(read(json.dumps(handout).encode())) == []
     handout.metadata.add2sort["generated"] = "0" * 16
     check = next(cell for cell in handout.cells if cell.source == CHECK)
     check.outputs = [{"data": {"text/plain": [repr(Verdict("passed", "Right."))]}}]
-    assert doubts(read(json.dumps(handout).encode())) == [
+    assert review_flags(read(json.dumps(handout).encode())) == [
         "the notebook shows it as passed",
         "the notebook is of another edition",
     ]
