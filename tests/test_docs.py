@@ -1,4 +1,4 @@
-"""The names and commands that the docs and the lessons' prose mention exist."""
+"""The names, commands, files and headings that the docs and the lessons' prose mention exist."""
 
 import argparse
 import pkgutil
@@ -29,7 +29,7 @@ def missing_names(text):
     """Dotted names such as `helpers.kernels.add` that cannot be imported."""
     missing = []
     for code in code_in(text):
-        for name in re.findall(r"(?<![\w./])helpers(?:\.(?!md\b)\w+)+", code):
+        for name in re.findall(r"(?<![\w./])(?:gpusim|helpers)(?:\.(?!md\b)\w+)+", code):
             try:
                 pkgutil.resolve_name(name)
             except (AttributeError, ImportError):
@@ -67,9 +67,22 @@ def test_names_and_commands_exist(page):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
 def test_files_exist(page):
-    pattern = r"(?<![\w./-])(?:helpers|tests|examples|docs|notebooks|data)/[\w./-]+"
+    folders = "gpusim|helpers|add2sort|tests|examples|docs|notebooks|data"
+    pattern = rf"(?<![\w./-])(?:{folders})/[\w./-]+"
     named = [name for code in code_in(page.read_text()) for name in re.findall(pattern, code)]
     assert [name for name in named if "NN" not in name and not (paths.ROOT / name).exists()] == []
+
+
+def anchors_in(page):
+    """The anchors that GitHub makes of the page's headings."""
+    headings = re.findall(r"^#+ (.*)", page.read_text().lower(), re.M)
+    return {re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", [*PAGES, paths.ROOT / "CHANGELOG.md"], ids=lambda path: path.name)
+def test_linked_headings_exist(page):
+    for file, anchor in re.findall(r"\]\(([\w./-]+\.md)?#([\w-]+)\)", page.read_text()):
+        assert anchor in anchors_in(page.parent / file if file else page)
 
 
 @pytest.mark.parametrize("page", ["helpers.md", "kernels.md"])
