@@ -19,7 +19,7 @@ from gpusim.fake_torch_cuda import StreamRace
 from helpers import compare, device, inputs, problems, tracing, units
 from helpers.compare import Mismatch
 from helpers.exercises import Answer, Wrong, rules
-from helpers.exercises.feedback import failure
+from helpers.exercises.failures import failure
 from helpers.exercises.rules.calls import Call, Case, parameter_names, snapshot
 from helpers.problems import Problem
 from helpers.report import Report

@@ -3,7 +3,7 @@
 import torch
 from helpers import compare
 from helpers.exercises import Answer, Expected, check_kernel, check_predictions, exercise, fresh
-from helpers.exercises.cooperation import check_lanes
+from helpers.exercises.kernel_checks import check_lanes
 from helpers.exercises.long_inputs import check_grid_grows
 
 

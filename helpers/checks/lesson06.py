@@ -14,8 +14,7 @@ from helpers.exercises import (
     exercise,
     fresh,
 )
-from helpers.exercises.cooperation import check_backwards, check_shared_out
-from helpers.exercises.kernel_checks import Case
+from helpers.exercises.kernel_checks import Case, check_backwards, check_shared_out
 from helpers.exercises.long_inputs import check_grid_grows
 from helpers.exercises.torch_traffic import filled_and_copied
 from helpers.tracing import Trace

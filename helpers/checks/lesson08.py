@@ -4,18 +4,6 @@ from typing import Any
 
 import torch
 from helpers import compare
-from helpers.checks.lesson08_given import WithScan
-from helpers.checks.lesson08_mistakes import (
-    by_digits,
-    highest_digit_only,
-    highest_first,
-    keys_stay,
-    last_pass_only,
-    lowest_digit_only,
-    one_bit_further,
-    reversed_in_tiles,
-    rounded_down,
-)
 from helpers.exercises import (
     Answer,
     Expected,
@@ -26,8 +14,9 @@ from helpers.exercises import (
     fresh,
 )
 from helpers.exercises.authorship import COPIES
-from helpers.exercises.cooperation import check_lanes
+from helpers.exercises.kernel_checks import check_lanes
 from helpers.exercises.long_inputs import check_grid_grows, check_long
+from helpers.exercises.remarks import check_sharing
 from helpers.exercises.torch_traffic import filled_and_copied
 from helpers.tracing import Trace
 
@@ -68,6 +57,93 @@ def by_hand(answer: Answer) -> str:
         },
     )
     return "Its group starts at 5 and its rank is 1."
+
+
+_SCAN_MODULES = ("helpers.kernels.prefix_sum", "helpers.kernels.reduction")
+_GIVEN_KERNELS = ("count_kernel", "scatter_kernel")
+
+
+class WithScan(Answer):
+    """An answer that may call the course's `scan`, whose launches are left out of its traces."""
+
+    @classmethod
+    def of(cls, answer: Answer) -> "WithScan":
+        return cls(**vars(answer))
+
+    def trace(self, *args: Any) -> Trace:
+        trace = super().trace(*args)
+        # Its kernels have the same names as the lesson's, so naming one would mislead.
+        if any(x.module == "helpers.kernels.radix_pass" for x in trace.launches):
+            raise Wrong("That runs the library's radix sort. Use the kernels of this notebook.")
+        trace.launches = [x for x in trace.launches if x.module not in _SCAN_MODULES]
+        _check_arguments(trace)
+        return trace
+
+
+def _check_arguments(trace: Trace) -> None:
+    """Raise Wrong for a fault in one of the lesson's kernels, whose own code is not in doubt."""
+    check_sharing(trace, say_race=True)
+    faults = [(x.kernel, "went out of bounds", str(x)) for x in trace.out_of_bounds]
+    faults += [(x.kernel, "has a race", str(x)) for x in trace.races]
+    for kernel, fault, report in faults[:1]:
+        if kernel in _GIVEN_KERNELS:
+            raise Wrong(
+                f"The lesson's `{kernel}` {fault}. Unless you have changed that kernel, look at "
+                "the grid and the arguments that it gets.",
+                report.partition("\n")[0],
+            )
+
+
+def by_digits(keys: torch.Tensor, shift: int, bits: int) -> torch.Tensor:
+    """The keys in stable order of `bits` bits, from bit `shift` up."""
+    return keys[(keys.long() >> shift & 2**bits - 1).argsort(stable=True)]
+
+
+def lowest_digit_only(keys: torch.Tensor, bits: int) -> torch.Tensor:
+    return by_digits(keys, 0, 4)
+
+
+def highest_digit_only(keys: torch.Tensor, bits: int) -> torch.Tensor:
+    return by_digits(keys, (bits - 1) // 4 * 4, 4)
+
+
+def rounded_down(keys: torch.Tensor, bits: int) -> torch.Tensor:
+    return by_digits(keys, 0, bits // 4 * 4)
+
+
+def highest_first(keys: torch.Tensor, bits: int) -> torch.Tensor:
+    for shift in reversed(range(0, bits, 4)):
+        keys = by_digits(keys, shift, 4)
+    return keys
+
+
+def one_bit_further(keys: torch.Tensor, bits: int) -> torch.Tensor:
+    for shift in range(-(-bits // 4)):
+        keys = by_digits(keys, shift, 4)
+    return keys
+
+
+def reversed_in_tiles(keys: torch.Tensor, shift: int) -> torch.Tensor:
+    return by_digits(torch.cat([tile.flip(0) for tile in keys.split(16)]), shift, 2)
+
+
+def _unsigned(x: torch.Tensor) -> torch.Tensor:
+    """The integers whose digits `digits_of` gives."""
+    keys = x.view(torch.int32).long()
+    return torch.where(keys < 0, keys ^ 0x7FFFFFFF, keys) - 0x7FFFFF + 2**31
+
+
+def last_pass_only(x: torch.Tensor) -> torch.Tensor:
+    """The result if the keys move, but every pass starts its positions afresh."""
+    return (by_digits(_unsigned(x), 0, 28) >> 28 & 15).argsort(stable=True).int()
+
+
+def keys_stay(x: torch.Tensor) -> torch.Tensor:
+    """The result if the positions move, but the keys do not."""
+    positions = torch.arange(len(x), dtype=torch.int32)
+    for shift in range(0, 32, 4):
+        positions = positions[(_unsigned(x) >> shift & 15).argsort(stable=True)]
+    return positions
 
 
 def _no_needless_pass(trace: Trace, case: tuple[Any, ...]) -> None:

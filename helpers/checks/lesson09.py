@@ -9,7 +9,7 @@ from helpers import compare, units
 from helpers.compare import Mismatch
 from helpers.exercises import Answer, Budget, Wrong, check_cuda, exercise, fresh
 from helpers.exercises.cuda_checks import source_of
-from helpers.exercises.feedback import adding
+from helpers.exercises.failures import adding
 from helpers.exercises.kernel_checks import Case
 from helpers.tracing import ThreadLaunch, Trace
 from torch import Tensor

@@ -20,7 +20,7 @@ from helpers.exercises import (
     fresh,
     graph_events,
 )
-from helpers.exercises.feedback import failure
+from helpers.exercises.failures import failure
 from helpers.exercises.kernel_checks import describe
 
 Request = tuple[str, int]  # a key and its bytes

@@ -9,7 +9,7 @@ from gpusim.core.poison import is_poison
 from helpers import compare, units
 from helpers.compare import Mismatch
 from helpers.exercises import Answer, Budget, Wrong, check_cuda, exercise, fresh
-from helpers.exercises.feedback import adding
+from helpers.exercises.failures import adding
 from helpers.exercises.kernel_checks import Case, describe
 from helpers.kernels import team
 from helpers.tracing import ThreadLaunch, Trace

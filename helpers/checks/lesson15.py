@@ -1,32 +1,70 @@
 """Checks for "Build the sort". Each answer is tried alone, and then as a part of the whole sort."""
 
+import dataclasses
 import itertools
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 from gpusim.core.poison import is_poison, poison_
-from helpers import compare
-from helpers.checks.lesson15_levels import LONG, bucket_sizes, buckets_of, check_level
-from helpers.checks.lesson15_parts import (
-    INT_MAX,
-    INT_MIN,
-    SMALL,
-    THREADS,
-    TILE,
-    around,
-    check_in_the_sort,
-    check_part,
-    ints,
-    lengths,
-)
+from helpers import compare, units
+from helpers.checks.whole_sort import check_whole_sort
 from helpers.compare import Mismatch
-from helpers.exercises import Answer, Budget, Wrong, exercise, fresh
-from helpers.exercises.cuda_checks import compiled
-from helpers.exercises.feedback import adding
+from helpers.exercises import Answer, Budget, Wrong, check_cuda, exercise, fresh
+from helpers.exercises.cuda_checks import check_integers_only, compiled
+from helpers.exercises.failures import adding
 from helpers.exercises.kernel_checks import Case
-from helpers.kernels.sort_parts import to_keys
+from helpers.exercises.long_inputs import check_long, check_products
+from helpers.kernels.sort_parts import PARTS, Settings, constants, sample_sort, to_keys
+from helpers.tracing import Trace
 
 Tensor = torch.Tensor
+THREADS, INT_MIN, INT_MAX = 256, -(2**31), 2**31 - 1
+SMALL = Settings(capacity=1024, bins=512, items=8)  # none of these is a full-size number
+TILE = THREADS * SMALL.items
+
+
+def around(name: str, settings: Settings) -> tuple[str, str]:
+    """The course's own C++ before the part `name`, and after it."""
+    at, texts = list(PARTS).index(name), list(PARTS.values())
+    return constants(settings) + "".join(texts[:at]), "".join(texts[at + 1 :])
+
+
+def check_part(
+    answer: Answer,
+    name: str,
+    run: Callable[..., Any],
+    cases: list[Case],
+    reference: Callable[..., Any],
+    words: Callable[..., str],
+    harness: str = "",
+    **options: Any,
+) -> list[Trace]:
+    """`check_cuda` after the earlier parts. `words(*case)` describes a case to the learner."""
+    before, _ = around(name, SMALL)
+    options |= {"before": before, "after": harness, "words": lambda case: words(*case)}
+    return check_cuda(answer, run, cases, reference, **options)
+
+
+def lengths(starts: Tensor) -> str:
+    return ", ".join(f"{n:,}" for n in starts.diff().tolist())
+
+
+def check_in_the_sort(answer: Answer, name: str) -> None:
+    """At full size, among all the other parts, and through two levels."""
+    settings = Settings(fanout=4)
+    whole = compiled(answer, partial(_sort, settings=settings), *around(name, settings))
+    check_whole_sort(whole, 9000)
+
+
+def _sort(kernels: Any, x: Tensor, settings: Settings) -> Tensor:
+    return sample_sort(kernels, settings, x)
+
+
+def ints(*values: int) -> Tensor:
+    return torch.tensor(values, dtype=torch.int32)
 
 
 def _random_ints(n: int, low: int, high: int) -> Tensor:
@@ -254,6 +292,113 @@ def SPLITTER(answer: Answer) -> str:
         check_part(answer, "SPLITTER", _splitters, cases, torch.clone, words, **options)
     check_in_the_sort(answer, "SPLITTER")
     return "Each common key has a bucket to itself, at both ends of the range too."
+
+
+LONG = 270_000  # keys in 4 buckets: at least one gets more than 16 bits can count
+_LONG_SECONDS = 60
+_SPARE_TILES = 2
+
+
+def _level(sizes: list[int], fanout: int, blocks: int) -> Case:
+    """Floats in segments of these sizes, their starts and splitters, the fanout, and gridDim.x."""
+    x = torch.cat([fresh(n, low=-30 + 7 * s, high=30 + 9 * s) for s, n in enumerate(sizes)])
+    splitters = to_keys(fresh(len(sizes), fanout, low=-30, high=50).sort().values)
+    splitters[:, -1] = INT_MAX
+    return x, ints(0, *itertools.accumulate(sizes)), splitters.flatten(), fanout, blocks
+
+
+def _level_in_words(
+    x: Tensor, starts: Tensor, _: Tensor, fanout: int, blocks: int, *rest: Any
+) -> str:
+    segments = f"{units.plural(len(starts) - 1, 'segment')} of {lengths(starts)} keys"
+    return f"{segments}, a fanout of {fanout} and gridDim.x = {blocks}"
+
+
+def _levels() -> list[Case]:
+    return [
+        _level([10], 4, 1),
+        _level([5, 9], 4, 1),
+        _level([2 * TILE + 301], 7, 1),
+        _level([3 * TILE + 3, 0, 1, 2 * TILE], 5, 2),
+        _level([300, 2], THREADS, 3),
+        _level([12 * TILE + 5], 4, 8),  # so many blocks and tiles that an unfair share stands out
+    ]
+
+
+def buckets_of(x: Tensor, starts: Tensor, splitters: Tensor, fanout: int) -> Tensor:
+    """The bucket of the float at each place, numbered over all segments."""
+    segments = zip(
+        splitters.view(-1, fanout), to_keys(x).split(starts.diff().tolist()), strict=True
+    )
+    return torch.cat(
+        [s * fanout + torch.searchsorted(*pair, out_int32=True) for s, pair in enumerate(segments)]
+    )
+
+
+def bucket_sizes(
+    x: Tensor, starts: Tensor, splitters: Tensor, fanout: int, blocks: int = 0
+) -> Tensor:
+    return torch.bincount(buckets_of(x, starts, splitters, fanout), minlength=len(splitters)).int()
+
+
+def _check_shares(trace: Trace, case: Case) -> None:
+    _, starts, _, _, blocks, *_ = case
+    (launch,) = trace.launches
+    read: Counter[tuple[int, ...]] = Counter()
+    for access in launch.accesses:
+        if access.tensor == "in":
+            read[access.program] += int(access.active.sum()) * access.width // 4
+    for (block, segment), keys in read.most_common(1):
+        fair = -(-int(starts.diff()[segment]) // blocks)
+        if keys > fair + _SPARE_TILES * TILE:
+            raise Wrong(
+                f"The result is right, but block {block} reads {keys:,} keys, counting any that it "
+                f"reads again. A fair share is {fair:,}, and it may read {_SPARE_TILES} tiles "
+                f"more. `TILE` is {TILE:,} here."
+            )
+
+
+def check_level(
+    answer: Answer,
+    name: str,
+    run: Callable[..., Any],
+    reference: Callable[..., Any],
+    prepared: Callable[[Case], Case] = tuple,
+    mismatch: Callable[[Any, Any], Mismatch | None] = compare.exact_mismatch,
+    **options: Any,
+) -> None:
+    """For a kernel whose blocks share out the segments. `prepared` adds its further arguments."""
+    cases = [prepared(case) for case in _levels()]
+    options |= {"also": _check_shares, "mismatch": mismatch}
+    unfilled = r"table\[\d+\] before any thread"
+    with adding("`load_splitters` fills that table, if all threads call it.", unfilled):
+        check_part(answer, name, run, cases, reference, _level_in_words, **options)
+    _check_at_length(answer, name, run, reference, prepared, mismatch)
+    check_in_the_sort(answer, name)
+
+
+def _check_at_length(
+    answer: Answer,
+    name: str,
+    run: Callable[..., Any],
+    reference: Callable[..., Any],
+    prepared: Callable[[Case], Case],
+    mismatch: Callable[[Any, Any], Mismatch | None],
+) -> None:
+    """On segments that are too long to trace, where an index can outgrow its type."""
+
+    def words(case: Case) -> str:
+        return _level_in_words(*case)
+
+    before, _ = around(name, SMALL)
+    check_integers_only(answer, name.lower(), before)
+    alone = dataclasses.replace(compiled(answer, run, before), seconds=_LONG_SECONDS)
+    # A prime number of blocks leaves large remainders, which an answer may multiply too.
+    x, _, splitters, fanout, _, *rest = prepared(_level([4], 4, 1))
+    check_products(alone, (x, ints(0, 10**9), splitters, fanout, 200_003, *rest), words)
+    for blocks in (1, 300):
+        case = prepared(_level([LONG], 4, blocks))
+        check_long(alone, case, reference, mismatch=mismatch, words=words)
 
 
 def _count(

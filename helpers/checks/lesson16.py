@@ -13,7 +13,7 @@ from helpers.checks.whole_sort import IN_THE_SORT, check_whole_sort
 from helpers.compare import Mismatch
 from helpers.exercises import Answer, Budget, Wrong, check_cuda, exercise, fresh
 from helpers.exercises.cuda_checks import compiled
-from helpers.exercises.feedback import adding, failure
+from helpers.exercises.failures import adding, failure
 from helpers.exercises.kernel_checks import Case
 from helpers.kernels import sort_parts, tuned_sort
 from helpers.kernels.sort_parts import Settings, from_keys

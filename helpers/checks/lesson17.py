@@ -9,9 +9,8 @@ import torch
 from gpusim.core.poison import is_poison
 from helpers import compare
 from helpers.exercises import Answer, Wrong, check_kernel, exercise, fresh
-from helpers.exercises.cooperation import check_lanes
-from helpers.exercises.feedback import NotAttempted
-from helpers.exercises.kernel_checks import Case
+from helpers.exercises.failures import NotAttempted
+from helpers.exercises.kernel_checks import Case, check_lanes
 from helpers.tracing import Trace
 
 INF = float("inf")

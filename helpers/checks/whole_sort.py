@@ -4,7 +4,7 @@ import torch
 from gpusim import worker
 from helpers import compare
 from helpers.exercises import Answer, Wrong
-from helpers.exercises.feedback import failure
+from helpers.exercises.failures import failure
 from helpers.kernels.sort_parts import from_keys
 
 IN_THE_SORT = "It passes the small tests. But in the whole sort, with the full-size constants"

@@ -2,7 +2,7 @@
 
 from helpers.exercises.answer import Answer
 from helpers.exercises.cuda_checks import Budget, check_cuda, compiled
-from helpers.exercises.feedback import Wrong
+from helpers.exercises.failures import Wrong
 from helpers.exercises.kernel_checks import check_kernel, fresh
 from helpers.exercises.marking import Exercise, Verdict, exercise, mark, public_check
 from helpers.exercises.value_checks import Expected, check_function, check_predictions

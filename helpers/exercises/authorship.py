@@ -7,7 +7,7 @@ from typing import Any
 from gpusim.core.pytrees import tensors_in
 from helpers import paths, units
 from helpers.exercises.answer import Answer
-from helpers.exercises.feedback import Wrong
+from helpers.exercises.failures import Wrong
 from helpers.tracing import ThreadLaunch, Trace
 
 # What a wrapper may always ask of torch, beside views: memory, and a constant to fill it with.

@@ -14,7 +14,7 @@ from gpusim import worker
 from helpers.exercises.answer import Answer
 from helpers.exercises.cuda_checks import source_of
 from helpers.exercises.cuda_edits import missing_compiler
-from helpers.exercises.feedback import Wrong
+from helpers.exercises.failures import Wrong
 from helpers.kernels.cuda_build import load_cuda, usable_toolkit
 
 _NOT_BUILT = (

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from helpers.exercises.answer import Answer
-from helpers.exercises.feedback import NOT_COMPILED, CannotLaunch, NotAttempted, Wrong
+from helpers.exercises.failures import NOT_COMPILED, CannotLaunch, NotAttempted, Wrong
 from helpers.exercises.kernel_checks import Case, check_kernel, describe
 from helpers.tracing import COUNTS, ThreadLaunch, Trace
 

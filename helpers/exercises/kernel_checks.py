@@ -8,16 +8,17 @@ from typing import Any
 
 import torch
 from gpusim import worker
+from gpusim.triton_ir import launching
 from helpers import compare, units
 from helpers.compare import Mismatch
-from helpers.exercises import clues
+from helpers.exercises import remarks
 from helpers.exercises.answer import Answer
 from helpers.exercises.authorship import COPIES, check_own_work
-from helpers.exercises.evidence import Trials
-from helpers.exercises.feedback import Wrong, failure
+from helpers.exercises.failures import Wrong, failure
+from helpers.exercises.remarks import Trials
 from helpers.exercises.rules.calls import Case, changed_input, parameter_names
-from helpers.exercises.rules.traces import check_atomic_orders, check_trace
-from helpers.tracing import Trace
+from helpers.exercises.rules.traced import check_atomic_orders, check_trace
+from helpers.tracing import Launch, Trace
 from torch.utils._pytree import tree_map_only
 
 _WHOLE = 64  # an input of up to this many elements is shown in full
@@ -97,7 +98,7 @@ def check_kernel(
         def agree(got: Trace, wanted: Any) -> bool:
             return not got.out_of_bounds and not mismatch(got.result, wanted)
 
-        seen = clues.describe_problem(trace, problem), clue(trace, case) if clue else ""
+        seen = remarks.describe_problem(trace, problem), clue(trace, case) if clue else ""
         cause = trials.mistake(mistakes or {}, agree)
         cause = cause or trials.control(controls or {}, reference, agree) or remark
         shown = _inputs(case, answer.probe(parameter_names), trace.result, problem)
@@ -108,18 +109,18 @@ def check_kernel(
         when = f"With {words(case)}"
         try:
             trace = answer.trace(*case)
-            if clues.lacks_only_a_barrier(trace):
+            if remarks.lacks_only_a_barrier(trace):
                 # No barrier helps if programs race too, which only a longer input can show.
                 longest = max(cases, key=_size)
                 when = f"With {words(longest)}"
-                if clues.races_between_programs(longer := answer.trace(*longest)):
+                if remarks.races_between_programs(longer := answer.trace(*longest)):
                     case, trace = longest, longer
                 when = f"With {words(case)}"
             expected = reference(*case)
             if isinstance(expected, torch.Tensor) and isinstance(trace.result, int | float):
                 kind = type(trace.result).__name__
                 raise Wrong(f"Your function returned a Python `{kind}`. Return a tensor.")
-            clues.check_sharing(trace, say_race)
+            remarks.check_sharing(trace, say_race)
             check_trace(trace)
             check_own_work(trace, allow)
             if changed := [i for i in changed_input(case, trace.args) if i not in changes]:
@@ -174,7 +175,7 @@ def _check_in_a_row(
             if answer.tuned:  # a later call also differs from a first one in having no trials
                 trace = answer.with_configuration().trace(*case)
                 if fault := mismatch(trace.result, expected):
-                    why = f"{clues.describe_problem(trace, fault)} {_NEEDS_TRIALS}"
+                    why = f"{remarks.describe_problem(trace, fault)} {_NEEDS_TRIALS}"
             raise Wrong(
                 f"{alone} of several in a row, call {number}, with {words(case)}, is wrong. {why}",
                 problem.detail,
@@ -218,3 +219,58 @@ def _has_data(case: Case) -> bool:
 
 def _lower(sentence: str) -> str:
     return sentence[0].lower() + sentence[1:] if sentence[1:2].islower() else sentence
+
+
+MOST_LANES = 1024
+
+
+def check_backwards(
+    answer: Answer,
+    case: Case,
+    reference: Callable[..., Any],
+    mismatch: Callable[[Any, Any], Mismatch | None] = compare.close_mismatch,
+) -> None:
+    """Raise Wrong if a case that has passed fails with the programs in the opposite order.
+
+    Atomics never race, yet what they return can depend on which program comes first.
+    """
+    when = f"With {describe(case)}, and the programs of each launch run from last to first"
+    try:
+        got = answer.probe(_call_backwards, case)
+    except worker.WorkerError as error:
+        raise failure(error, when) from None
+    if problem := mismatch(got, reference(*case)):
+        advice = "It is right from first to last, but a GPU may run them in any order."
+        raise Wrong(f"{when}, the result is wrong. {problem.reason} {advice}", problem.detail)
+
+
+def _call_backwards(fn: Callable[..., Any], case: Case) -> Any:
+    with launching.using(backwards=True):
+        return fn(*case)
+
+
+def check_lanes(trace: Trace, most: int = MOST_LANES, kind: str = "load") -> None:
+    """Raise Wrong if an access has too many lanes.
+
+    A block as long as the input would leave the programs nothing to work out together.
+    """
+    for launch in trace.launches:
+        for access in launch.accesses:
+            if access.kind == kind and access.offsets.size > most:
+                raise Wrong(
+                    f"One {kind} has {access.offsets.size:,} lanes, and the limit is {most:,}.",
+                    str(access.where),
+                )
+
+
+def programs_that_load(launch: Launch) -> int:
+    return len({x.program for x in launch.accesses if x.kind == "load" and x.active.any()})
+
+
+def check_shared_out(trace: Trace) -> None:
+    """Raise Wrong if, on a long input, no launch has two programs that load something."""
+    if all(programs_that_load(launch) < 2 for launch in trace.launches):
+        raise Wrong(
+            "The result is right, but a single program does all the work, on a single SM. "
+            "Share it out among several."
+        )

@@ -11,7 +11,7 @@ from gpusim.ptx.overflow import Overflow
 from gpusim.triton_ir import OutOfBounds, launching
 from helpers import compare
 from helpers.exercises.answer import Answer
-from helpers.exercises.feedback import Wrong, failure
+from helpers.exercises.failures import Wrong, failure
 from helpers.exercises.kernel_checks import Case, describe
 from helpers.tracing import Launch, Trace
 

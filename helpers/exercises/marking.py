@@ -18,8 +18,8 @@ from gpusim.core.seeding import seeded
 from helpers import device
 from helpers.exercises import authorship
 from helpers.exercises.answer import Answer
-from helpers.exercises.feedback import NotAttempted, Wrong, failure
-from helpers.exercises.rules import traces
+from helpers.exercises.failures import NotAttempted, Wrong, failure
+from helpers.exercises.rules import traced
 from helpers.exercises.rules.configurations import check_each_configuration
 from helpers.notebook.answer_source import Written, prepare_worker
 from helpers.show.display import Notice, ShownAsNotice
@@ -141,7 +141,7 @@ def public_check(answer: Any, check: Callable[[Answer], str]) -> Verdict:
 def _check(task: Exercise, answer: Answer) -> str:
     try:
         praise = task.check(answer)
-        traces.check_traced_calls(answer)
+        traced.check_traced_calls(answer)
     except worker.Raised as error:
         raise failure(error) from None
     authorship.check_kernels_wrote(answer)

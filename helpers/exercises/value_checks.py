@@ -12,8 +12,8 @@ from gpusim import worker
 from gpusim.core.poison import is_poison
 from helpers import compare
 from helpers.exercises.answer import Answer
-from helpers.exercises.evidence import Trials
-from helpers.exercises.feedback import NotAttempted, Wrong, failure
+from helpers.exercises.failures import NotAttempted, Wrong, failure
+from helpers.exercises.remarks import Trials
 
 _BLANK = "..."
 _SHORT = reprlib.Repr()

@@ -14,8 +14,8 @@ import torch
 from helpers import device
 from helpers.compare import Mismatch
 from helpers.exercises.answer import Answer
-from helpers.exercises.feedback import Wrong
-from helpers.exercises.rules import traces
+from helpers.exercises.failures import Wrong
+from helpers.exercises.rules import traced
 from helpers.exercises.rules.calls import Call, Case
 from helpers.exercises.rules.configurations import check_each_configuration
 from helpers.problems import Problem
@@ -31,10 +31,10 @@ def check_on_model(answer: Answer, problem: Problem, case: Case) -> None:
 
     def check(answer: Answer) -> None:
         trace = answer.trace(*call.data)
-        traces.check_trace(trace)
+        traced.check_trace(trace)
         if trace.tuned and (wrong := mismatch(trace.result)):
             raise Wrong(wrong.reason, wrong.detail)
-        traces.check_atomic_orders(answer, tuple(call.data), trace, mismatch)
-        traces.check_traced_calls(answer)
+        traced.check_atomic_orders(answer, tuple(call.data), trace, mismatch)
+        traced.check_traced_calls(answer)
 
     check_each_configuration(answer, check)

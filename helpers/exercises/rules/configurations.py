@@ -6,8 +6,8 @@ from typing import TypeVar
 
 from gpusim.core.seeding import seeded
 from helpers.exercises.answer import Answer
-from helpers.exercises.feedback import Wrong
-from helpers.exercises.rules import traces
+from helpers.exercises.failures import Wrong
+from helpers.exercises.rules import traced
 
 T = TypeVar("T")
 
@@ -40,7 +40,7 @@ def check_each_configuration(answer: Answer, check: Callable[[Answer], T]) -> T:
     except Wrong as fault:
         if not answer.tuned or answer.worker.last_failure is not last_failure:
             raise  # a crash or an endless loop is slow to repeat
-        if not _faults_alone(answer, again) and traces.trials_change_the_result(answer):
+        if not _faults_alone(answer, again) and traced.trials_change_the_result(answer):
             message = f"{fault.message} {_TRIALS}"
             raise WrongTuning(message, fault.detail, credit=fault.credit) from None
         raise

@@ -15,7 +15,7 @@ from gpusim.triton_ir import launching
 from helpers import compiling
 from helpers.compare import Mismatch
 from helpers.exercises.answer import Answer
-from helpers.exercises.feedback import Wrong
+from helpers.exercises.failures import Wrong
 from helpers.exercises.rules.calls import Case
 from helpers.tracing import ThreadLaunch, Trace
 
