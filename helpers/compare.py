@@ -23,9 +23,12 @@ TOLERANCES = {
 
 @dataclass(frozen=True)
 class Mismatch:
+    """How a result differs from the right one. Each `*_mismatch` returns one, or None."""
+
     reason: str
     position: int | None = None  # of the first wrong element, in the flattened result
     detail: str = ""
+    unwritten: bool = False  # whether that element still holds the poison of new memory
 
 
 def form_mismatch(got: object, expected: torch.Tensor) -> Mismatch | None:
@@ -46,7 +49,7 @@ def exact_mismatch(got: torch.Tensor, expected: torch.Tensor) -> Mismatch | None
     if problem := form_mismatch(got, expected):
         return problem
     both_nan = got.isnan() & expected.isnan() & ~is_poison(got)
-    return _first((bits(got) != bits(expected)) & ~both_nan, got, expected)
+    return _first_mismatch((bits(got) != bits(expected)) & ~both_nan, got, expected)
 
 
 def close_mismatch(
@@ -68,13 +71,13 @@ def close_mismatch(
     if expected.is_complex():
         got, expected = (torch.view_as_real(x.resolve_conj()) for x in (got, expected))
     if not expected.is_floating_point():
-        return _first(got != expected, got, expected)
+        return _first_mismatch(got != expected, got, expected)
     relative, absolute = TOLERANCES.get(expected.dtype, (0.0, 0.0))
     tolerance = (relative if rtol is None else rtol, absolute if atol is None else atol)
     if expected.element_size() == 1:  # torch has no arithmetic for float8, and poison is a number
         got, expected = got.float(), expected.float()
     close = torch.isclose(got, expected, *tolerance, equal_nan=True)
-    return _first(~close | is_poison(got), got, expected)
+    return _first_mismatch(~close | is_poison(got), got, expected)
 
 
 def equal_mismatch(got: Any, expected: Any) -> Mismatch | None:
@@ -125,7 +128,9 @@ def bounded_mismatch(
 ) -> Mismatch | None:
     """For floats summed in any order: `got` must be within `bound` of the float64 `exact`."""
     expected = exact.to(dtype)
-    return form_mismatch(got, expected) or _first(~((got - exact).abs() <= bound), got, expected)
+    return form_mismatch(got, expected) or _first_mismatch(
+        ~((got - exact).abs() <= bound), got, expected
+    )
 
 
 def sort_order(x: torch.Tensor) -> torch.Tensor:
@@ -146,20 +151,22 @@ def sorted_copy(x: torch.Tensor) -> torch.Tensor:
 def sort_mismatch(got: torch.Tensor, expected: torch.Tensor) -> Mismatch | None:
     """`got` must hold the bit patterns of `expected`, and may reorder only zeros and NaNs."""
     problem = form_mismatch(got, expected)
-    problem = problem or _first(sort_order(got) != sort_order(expected), got, expected)
+    problem = problem or _first_mismatch(sort_order(got) != sort_order(expected), got, expected)
     if problem or not got.is_floating_point():
         return problem
     free = expected.isnan() | (expected == 0)
     got_bits, expected_bits = bits(got)[free], bits(expected)[free]
     if torch.equal(got_bits.sort().values, expected_bits.sort().values):
         return None
-    problem = _first(bits(got) != bits(expected), got, expected)
+    problem = _first_mismatch(bits(got) != bits(expected), got, expected)
     assert problem is not None
-    reason = f"A zero or a NaN did not keep its bits. {problem.reason}"
-    return Mismatch(reason, problem.position, problem.detail)
+    return replace(problem, reason=f"A zero or a NaN did not keep its bits. {problem.reason}")
 
 
-def _first(wrong: torch.Tensor, got: torch.Tensor, expected: torch.Tensor) -> Mismatch | None:
+def _first_mismatch(
+    wrong: torch.Tensor, got: torch.Tensor, expected: torch.Tensor
+) -> Mismatch | None:
+    """Describe the first element at which the mask `wrong` is true, if there is one."""
     if not wrong.any():
         return None
     position = int(wrong.flatten().view(torch.uint8).argmax())
@@ -167,10 +174,11 @@ def _first(wrong: torch.Tensor, got: torch.Tensor, expected: torch.Tensor) -> Mi
     where = f"Position {index if len(index) > 1 else position}" if index else "The result"
     got, expected = got.flatten(), expected.flatten()
     found, wanted = (number(x[position]) for x in (got, expected))
-    fault = "was never written" if found == "?" else f"holds {found}, and should hold {wanted}"
+    unwritten = found == "?"
+    fault = "was never written" if unwritten else f"holds {found}, and should hold {wanted}"
     tally = f" ({int(wrong.sum()):,} of {wrong.numel():,} wrong)" if wrong.numel() > 1 else ""
     detail = f"expected {excerpt(expected, position)}\ngot      {excerpt(got, position)}"
-    return Mismatch(f"{where} {fault}{tally}.", position, detail)
+    return Mismatch(f"{where} {fault}{tally}.", position, detail, unwritten)
 
 
 def number(x: torch.Tensor) -> str:

@@ -24,12 +24,14 @@ class Sizes:
     """The sizes at which a problem is tried, when the caller gives none."""
 
     standard: tuple[int, ...]
-    small: tuple[int, ...]  # which stand in for those on the model of the GPU
-    odd: tuple[int, ...]
-    nearby: Callable[[int], int]  # the k-th size above the smallest, and a multiple of 16 like it
+    small: tuple[int, ...]  # used in place of the standard sizes when there is no GPU
+    odd: tuple[int, ...]  # not round, so that a missing mask shows
+    # The k-th size above the smallest. All are multiples of 16, so Triton specialises them alike.
+    nearby: Callable[[int], int]
 
     @property
     def here(self) -> tuple[int, ...]:
+        """The sizes for this machine."""
         return self.standard if device.HAS_GPU else self.small
 
     @classmethod
@@ -64,11 +66,12 @@ class Problem:
     scalar: bool = False  # whether the result is `out[0]`, and not `out`
     sizes: Sizes = Sizes.of_vector(*SORT_SIZES)
     describe: Callable[[int], str] = lambda n: units.plural(n, "value")  # a size in words
-    # Other values of the same kind, for a problem whose `make` repeats itself or is too easy.
+    # Makes other inputs, for a problem whose `make` always gives the same ones, or easy ones.
     other: Callable[[int], tuple[Any, ...]] | None = None
     tests: Callable[[], Iterable[tuple[str, Tensors]]] = tuple  # small inputs, each with its name
-    claim: str = "Exact"  # what a right answer is
-    stricter: Callable[[Any, Any], Mismatch | None] | None = None  # for a verdict, not for hazards
+    claim: str = "Exact"  # how a report describes a right result
+    # A further comparison, which the judge's verdict uses and the probes for hazards do not.
+    stricter: Callable[[Any, Any], Mismatch | None] | None = None
 
     def fresh(self, n: int) -> tuple[Any, ...]:
         """Inputs with values that no kernel has seen."""

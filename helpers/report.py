@@ -1,4 +1,4 @@
-"""What `verify_kernel` and its kin return."""
+"""What `verify_kernel`, `verify_add` and `verify_sort` return."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +14,7 @@ class Report(ShownAsNotice):
     position: int | None = None  # the first wrong position in the flattened result
     detail: str = ""
     needs_gpu: bool = False
-    values_only: bool = False  # it passed, and its kernels could not be traced
+    values_only: bool = False  # it passed, but its kernels could not be traced
 
     def __bool__(self) -> bool:
         return self.passed

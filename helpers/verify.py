@@ -1,6 +1,6 @@
 """Verify any function against a reference, and an add or a sort on inputs chosen to find bugs.
 
-Every case runs in this process. Then some are traced, and held to the rules of `exercises.rules`.
+Every case runs in this process. Then a few are traced, and checked by `helpers.exercises.rules`.
 """
 
 import functools
@@ -25,11 +25,12 @@ from helpers.problems import Problem
 from helpers.report import Report
 from torch.utils._pytree import tree_leaves
 
-# Round the usual block sizes. The interpreter gets only what it can do in seconds.
+# Lengths just under, at and just over the usual block sizes. Only a GPU is quick enough for
+# GPU_SIZES. Each kind of input in `inputs.KINDS` is tried at KIND_SIZES.
 EDGE_SIZES = (0, 1, 2, 3, 7, 31, 32, 33, 127, 128, 129, 255, 256, 257, 1023, 1024, 1025, 4097)
 GPU_SIZES = (2047, 2048, 2049, 4095, 4096, 8193, 65_537, 1_000_003, 5_000_011)
 KIND_SIZES = (300, 100_003) if device.HAS_GPU else (300,)
-SHRINKING_RUNS = 40
+SHRINKING_RUNS = 40  # the most runs that are spent on making a failing input smaller
 # A trace is far slower than a run, so a few small cases stand for the rest.
 TRACED_CASES, TRACED_SIZE = 5, 2**14
 
@@ -39,6 +40,8 @@ Layout = Callable[[torch.Tensor], torch.Tensor]
 
 @dataclass(frozen=True)
 class _Case:
+    """The arguments of one call, and the memory layout that one of them is given."""
+
     values: tuple[Any, ...]
     layout: Layout | None = None  # applied to one operand, so that the operands' strides differ
     operand: int = 0
@@ -77,7 +80,7 @@ def verify_kernel(
                 f"each case is a tuple of arguments, not {compare.kind_of(case)}: "
                 "write cases=[(x,)] or [(a, b), (c, d)]"
             )
-        checked.append(_Case(copied(tuple(case))))  # now: a generator may refill its tensors
+        checked.append(_Case(copied(tuple(case))))  # a generator may reuse its tensors
 
     def expected(*values: Any) -> Any:
         result = reference(*copied(values))
@@ -195,6 +198,7 @@ def _verify(fn: Function, problem: Problem, cases: list[_Case], claim: str, shri
 def _run(
     fn: Function, problem: Problem, case: _Case, earlier: list[tuple[Any, Any]]
 ) -> Mismatch | None:
+    """What is wrong with one call. A right result is added to `earlier`, with a copy of it."""
     call = Call(problem, case.arguments())
     try:
         with poisoned_allocations():
@@ -252,7 +256,8 @@ def _trace(fn: Function, problem: Problem, case: Case) -> bool:
         if error.kind != StreamRace.__name__:
             if device.HAS_GPU:
                 raise  # the card ran it, so it is the model or the worker that lacks something
-            # If this plainer trace runs, the error came from mixing up the host and the card.
+            # `trace` lets a kernel use tensors on the CPU. If it raises too, the function cannot be
+            # traced at all. If not, the function gave a kernel a tensor on the CPU, which is wrong.
             tracing.trace(fn, *case)
         raise failure(error) from None
     return bool(answer.traced[0][1].launches)

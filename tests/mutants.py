@@ -27,9 +27,9 @@ class Hurried(Exercise):
     seconds = 8  # some mutants never end
 
 
-def mutants_of(source, task):
+def mutants_of(source, exercise):
     """Changes to the lines that the learner writes: those between the solution markers."""
-    cell = answer_cell(source, task.name)
+    cell = answer_cell(source, exercise.name)
     solution = cell.solution()
     marked = re.sub(r"(?s)# STARTER\n.*?# END", "# END", cell.text).splitlines()
     written_lines, inside, number = set(), False, 0
@@ -43,26 +43,26 @@ def mutants_of(source, task):
     return mutants(solution, written_lines)
 
 
-def explained(source, task):
+def explained(source, exercise):
     """The exercise's mutants that are right answers, and why each is."""
     table = tomllib.loads(SURVIVORS.read_text(encoding="utf-8"))
-    return table.get(source.name[:2], {}).get(task.name, {})
+    return table.get(source.name[:2], {}).get(exercise.name, {})
 
 
-def verdict_on(source, task, mutant):
-    return mark(Hurried(**vars(task)), written(source, task.name, mutant.text))
+def verdict_on(source, exercise, mutant):
+    return mark(Hurried(**vars(exercise)), written(source, exercise.name, mutant.text))
 
 
-def examine(source, task, chosen, show_reasons):
+def examine(source, exercise, chosen, show_reasons):
     """Print what differs from the list of survivors, and return the counts."""
-    known, counts, reasons = explained(source, task), Counter(), defaultdict(list)
-    every = mutants_of(source, task)
-    print(f"\n[{source.name[:2]}.{task.name}]", flush=True)
+    known, counts, reasons = explained(source, exercise), Counter(), defaultdict(list)
+    every = mutants_of(source, exercise)
+    print(f"\n[{source.name[:2]}.{exercise.name}]", flush=True)
     for change in known.keys() - {mutant.change for mutant in every}:
         counts["unexpected"] += 1
         print(f"# listed, but no longer a mutant: {change}")
     for mutant in filter(chosen, every):
-        verdict = verdict_on(source, task, mutant)
+        verdict = verdict_on(source, exercise, mutant)
         counts["tried"] += 1
         counts["killed" if verdict.status == "wrong" else "survived"] += 1
         if verdict.status == "wrong":
@@ -94,11 +94,15 @@ def main():
     if unknown := set(options.lessons) - SOURCES.keys():
         parser.error(f"there is no lesson {min(unknown)}")
     counts = Counter()
-    for source, task in EXERCISES:
+    for source, exercise in EXERCISES:
         named = source.name[:2] in (options.lessons or SOURCES)
-        if named and task.name in (options.exercise or [task.name]) and not task.needs_gpu:
+        if (
+            named
+            and exercise.name in (options.exercise or [exercise.name])
+            and not exercise.needs_gpu
+        ):
             counts += examine(
-                source, task, lambda m: re.search(options.match, m.change), options.reasons
+                source, exercise, lambda m: re.search(options.match, m.change), options.reasons
             )
     kinds = ("tried", "killed", "survived", "unexpected")
     print("\n#", ", ".join(f"{counts[kind]:,} {kind}" for kind in kinds))

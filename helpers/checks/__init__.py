@@ -1,4 +1,9 @@
-"""Each exercise's check and hints, one module a lesson. See docs/writing-lessons.md."""
+"""Each exercise's check and hints, in one module for each lesson. See docs/writing-lessons.md.
+
+lessonNN       a function under `@exercise` for each exercise; lesson01 is the model to follow
+lesson10_pairs builds lesson 10's exercise in host C++, and runs it on a GPU
+whole_sort     tries an answer from lesson 15 or 16 as a part of the whole sort
+"""
 
 import importlib
 import importlib.util
@@ -15,4 +20,4 @@ def exercises_of(source: Path) -> dict[str, Exercise]:
 
 
 def hints_of(source: Path) -> dict[str, tuple[str, ...]]:
-    return {name: task.hints for name, task in exercises_of(source).items()}
+    return {name: exercise.hints for name, exercise in exercises_of(source).items()}

@@ -2,7 +2,15 @@
 
 import torch
 from helpers import compare
-from helpers.exercises import Answer, Expected, check_kernel, check_predictions, exercise, fresh
+from helpers.exercises import (
+    Answer,
+    Control,
+    Expected,
+    check_kernel,
+    check_predictions,
+    exercise,
+    fresh,
+)
 from helpers.exercises.kernel_checks import check_lanes
 from helpers.exercises.long_inputs import check_grid_grows
 
@@ -83,10 +91,8 @@ def block_maxima(answer: Answer) -> str:
         mistakes={
             "No element is 0: that value came from a masked-off lane.": lambda x: maxima(x, 0),
             "A masked-off lane won. It must never win.": lambda x: maxima(x, float("inf")),
-        },
-        controls={
             "It is right whenever the last block is full, so the masked-off lanes are the trouble. "
-            "They must not win, however low the elements are.": filled_up
+            "They must not win, however low the elements are.": Control(filled_up),
         },
         mismatch=compare.equal_mismatch,
         say_race=False,

@@ -9,6 +9,7 @@ from gpusim import fake_torch_cuda, worker
 from helpers import compare, inputs
 from helpers.exercises import (
     Answer,
+    Control,
     Expected,
     Wrong,
     check_kernel,
@@ -78,12 +79,12 @@ def add_to_rows(answer: Answer) -> str:
     vectors = [inputs.strided(fresh(n, low=1)) for n in (2, 11)] + [fresh(1).expand(9)]
     strided_v = [(fresh(3, len(v)), v) for v in vectors]
     remark = "It is right when the same values are contiguous, so look at the strides of `{}`."
-    for group, controls in (
+    for group, mistakes in (
         (cases, {}),
-        (strided_x, {remark.format("x"): lambda x, v: (x.contiguous(), v)}),
-        (strided_v, {remark.format("v"): lambda x, v: (x, v.contiguous())}),
+        (strided_x, {remark.format("x"): Control(lambda x, v: (x.contiguous(), v))}),
+        (strided_v, {remark.format("v"): Control(lambda x, v: (x, v.contiguous()))}),
     ):
-        check_kernel(answer, group, torch.add, controls=controls, allow=(), say_race=False)
+        check_kernel(answer, group, torch.add, mistakes=mistakes, allow=(), say_race=False)
     return "Right with two tails, a transposed matrix, gaps between rows, and a strided vector."
 
 
@@ -118,12 +119,10 @@ def row_means(answer: Answer) -> str:
         say_race=False,
     )
     # The last row starts at 2**32, where an unsigned offset wraps too.
-    rows, when = (
-        matrix(5, 8, 0),
-        "It is right on small matrices. But with five rows a gigabyte apart",
-    )
+    rows = matrix(5, 8, 0)
     rows[0] //= 4
     rows[-1] |= 128
+    when = "It is right on small matrices. But with five rows a gigabyte apart"
     try:
         problem = compare.exact_mismatch(answer.probe(_on_far_rows, rows), means(rows))
     except worker.Raised as error:
@@ -146,7 +145,7 @@ def _only_first(n: int, a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
     return torch.where(torch.arange(len(a)) < n, a + b, torch.nan)
 
 
-# Each broken add, under the nudge for a learner whose inputs it survives.
+# Broken adds. The key describes each one to a learner whose inputs did not catch it.
 _BROKEN: dict[str, Callable[[torch.Tensor, torch.Tensor], torch.Tensor]] = {
     "one that neglects the tail.": lambda a, b: _only_first(len(a) // 64 * 64, a, b),
     "one that launches a single program, of 256 lanes.": lambda a, b: _only_first(256, a, b),
@@ -170,8 +169,8 @@ def test_inputs(answer: Answer) -> str:
     for pair in pairs:
         _check_pair(pair)
     survivors = [
-        nudge
-        for nudge, broken in _BROKEN.items()
+        description
+        for description, broken in _BROKEN.items()
         if not any(compare.exact_mismatch(broken(a, b), a + b) for a, b in pairs)
     ]
     if survivors:

@@ -16,7 +16,11 @@ from gpusim.core.libraries import is_library
 from helpers import device, inputs, units
 from helpers.exercises import (
     Answer,
+    Case,
+    Clue,
+    Control,
     Expected,
+    Mistakes,
     Wrong,
     check_kernel,
     check_predictions,
@@ -28,7 +32,8 @@ from helpers.exercises.torch_traffic import FILLS
 from helpers.tracing import Trace
 
 MOST_CALLS = 1000
-# By which each call's GPU work is multiplied. The median is 1, unlike the mean, least or greatest.
+# A learner's timer is tried on simulated work whose true times are known. The GPU time of each call
+# is multiplied by the next of these factors. Their median is 1, unlike their mean, least and most.
 _PATTERN = (1, 1, 0.5, 1, 1, 30, 1, 1, 1)
 PHASES = range(len(_PATTERN))
 STRAYS = {"quick": min(_PATTERN), "slow": max(_PATTERN)}
@@ -115,6 +120,7 @@ def _check_every_phase(answer: Answer, host: float, kernel: float, with_host: bo
     raise Wrong(message)
 
 
+# The keys are those of `summaries`.
 _NOT_THE_MEDIAN = {
     "launch": "You timed the launch only. Wait for the GPU before you stop.",
     "least": "That is the luckiest call, and we want the typical one.",
@@ -232,10 +238,10 @@ def tidy_add(answer: Answer) -> str:
         if FILLS.intersection(trace.torch_ops):
             raise Wrong("It fills the result before the kernel overwrites it: one more launch.")
 
-    def layout_of_result(trace: Trace, case: object) -> str:
-        if not isinstance(trace.result, torch.Tensor) or trace.result.is_contiguous():
-            return ""
-        return f"The result has the strides {trace.result.stride()}, so it is not contiguous."
+    def strided_result(trace: Trace, case: Case) -> bool | dict[str, Any]:
+        result = trace.result
+        strided = isinstance(result, torch.Tensor) and not result.is_contiguous()
+        return strided and {"strides": result.stride()}
 
     cases = [(fresh(n), fresh(n)) for n in (3, 1)]
     cases += [(fresh(3, dtype=t), fresh(3, dtype=t)) for t in (torch.int64, torch.float64)]
@@ -247,9 +253,12 @@ def tidy_add(answer: Answer) -> str:
     views = [(inputs.strided(fresh(4, low=1)), fresh(4)), (fresh(3, 5), fresh(5, 3).t())]
     views.append((torch.arange(15.0).view(5, 3).t(), torch.randn(3, 5)))
     strides = "It is right when the same values are contiguous. Something has to deal with strides."
-    controls = {strides: lambda a, b: (a.contiguous(), b.contiguous())}
-    check_kernel(answer, views, torch.add, controls=controls, clue=layout_of_result, say_race=False)
-    # `b` is never the smaller, so that only the wrapper can refuse, and no load out of bounds.
+    mistakes: Mistakes = {
+        "The result has the strides {strides}, so it is not contiguous.": Clue(strided_result),
+        strides: Control(lambda a, b: (a.contiguous(), b.contiguous())),
+    }
+    check_kernel(answer, views, torch.add, mistakes=mistakes, say_race=False)
+    # `b` is never smaller than `a`. So no load is out of bounds, and only a shape check can raise.
     for a, b in (((4,), (5,)), ((2, 3), (3, 2)), ((2, 3), (2, 5)), ((2, 3, 4), (2, 4, 3))):
         try:
             answer.call(fresh(*a), fresh(*b))

@@ -6,6 +6,7 @@ import torch
 from helpers import compare, compiling
 from helpers.exercises import (
     Answer,
+    Control,
     Expected,
     Wrong,
     check_kernel,
@@ -84,10 +85,10 @@ def spread(answer: Answer) -> str:
         answer,
         cases,
         in_order,
-        mistakes={"The two have changed places.": lambda a, b: (a.maximum(b), a.minimum(b))},
-        controls={
+        mistakes={
+            "The two have changed places.": lambda a, b: (a.maximum(b), a.minimum(b)),
             "It is right on small whole numbers. Arithmetic and conversions can round, so each "
-            "result has to be one of the two inputs, untouched.": whole
+            "result has to be one of the two inputs, untouched.": Control(whole),
         },
         mismatch=compare.equal_mismatch,
         allow=(),

@@ -1,11 +1,15 @@
 """Exercises for "Sums and histograms"."""
 
 from collections import Counter, defaultdict
+from typing import Any
 
 import torch
 from helpers import compare, units
 from helpers.exercises import (
     Answer,
+    Case,
+    Clue,
+    Control,
     Expected,
     Wrong,
     check_kernel,
@@ -15,7 +19,6 @@ from helpers.exercises import (
 )
 from helpers.exercises.authorship import COPIES
 from helpers.exercises.kernel_checks import (
-    Case,
     check_backwards,
     check_lanes,
     check_shared_out,
@@ -26,56 +29,9 @@ from helpers.exercises.torch_traffic import filled_and_copied
 from helpers.tracing import Launch, Trace
 
 LOWEST, HIGHEST = -(2**31), 2**31 - 1
-_MOST_ACCESSES = 400  # on 70,000 elements, for `where_largest` to be tried on a million
-
-
-def over_budget(trace: Trace, budget: int) -> Wrong:
-    programs = sum(launch.programs for launch in trace.launches)
-    idle = programs - sum(map(programs_that_load, trace.launches))
-    return Wrong(
-        f"It is right, but {units.plural(programs, 'program')} made {trace.atomics:,} atomic "
-        f"updates, and the budget is {budget:,}."
-        + (f" {idle:,} of those programs had no element to work on." if idle else "")
-    )
-
-
-def width_of_total(trace: Trace, case: Case) -> str:
-    widths = {x.width for launch in trace.launches for x in launch.accesses if x.kind != "load"}
-    if 2 in widths:
-        return "The total in memory is only 2 bytes wide."
-    return "The total in memory is wide enough." if widths else ""
-
-
-def right_counts(keys: torch.Tensor, shift: int) -> torch.Tensor:
-    return torch.bincount((keys >> shift) & 255, minlength=256)
-
-
-def what_was_counted(trace: Trace, case: Case) -> str:
-    """A sentence if the wrong counts are exactly those of the lanes that were loaded."""
-    keys, shift = case
-    if compare.form_mismatch(trace.result, right := right_counts(keys, shift)):
-        return ""
-    loads = [x for launch in trace.launches for x in launch.accesses if x.kind == "load"]
-    extra, padding = trace.result - right, sum(int((~x.active).sum()) for x in loads)
-    if extra.count_nonzero() == 1 and extra.sum() == padding:
-        return f"The {padding:,} masked-off lanes were counted too. `tl.histogram` takes a mask."
-    reads = trace.reads(0)
-    if reads.any() and torch.equal(
-        trace.result, right_counts(keys.repeat_interleave(reads), shift)
-    ):
-        first = int((reads != 1).nonzero()[0])
-        times = units.plural(int(reads[first]), "time")
-        return f"Key {first:,} was loaded {times}. Each key must go to exactly one program, once."
-    return ""
-
-
-def lane_for_index(trace: Trace, case: Case) -> str:
-    index = int(case[0].argmax())
-    lanes = next((x.offsets.size for run in trace.launches for x in run.accesses), 1)
-    # A result of 0 has too many other causes.
-    if type(trace.result) is int and trace.result == index % lanes != 0 and index >= lanes:
-        return f"That is its lane in a block of {lanes:,}, and not its index in the whole vector."
-    return ""
+# `where_largest` is tried on a million elements only if it makes at most this many loads, stores
+# and atomics on 70,000. An answer with smaller blocks would take too long to simulate.
+_MOST_ACCESSES = 400
 
 
 @exercise(
@@ -108,6 +64,16 @@ def stage_counts(answer: Answer) -> str:
     return "5,000,000 → 4,883 → 5 → 1. Nearly all the work is in the first launch."
 
 
+def _over_budget(trace: Trace, budget: int) -> Wrong:
+    programs = sum(launch.programs for launch in trace.launches)
+    idle = programs - sum(map(programs_that_load, trace.launches))
+    return Wrong(
+        f"It is right, but {units.plural(programs, 'program')} made {trace.atomics:,} atomic "
+        f"updates, and the budget is {budget:,}."
+        + (f" {idle:,} of those programs had no element to work on." if idle else "")
+    )
+
+
 def _dot_budget(trace: Trace, case: Case) -> None:
     n = len(case[0])
     if len(trace.launches) > 1:
@@ -115,7 +81,7 @@ def _dot_budget(trace: Trace, case: Case) -> None:
     if (most := int(max(trace.reads(0).max(), trace.reads(1).max()))) > 1:
         raise Wrong(f"An element was loaded {most} times, and once is enough.")
     if trace.atomics > (budget := -(-n // 64)):
-        raise over_budget(trace, budget)
+        raise _over_budget(trace, budget)
 
 
 @exercise(
@@ -150,6 +116,10 @@ def dot(answer: Answer) -> str:
     return f"One launch, no race, and {updates} for {len(cases[-1][0]):,} elements."
 
 
+def _widths_written(trace: Trace) -> set[int]:
+    return {x.width for launch in trace.launches for x in launch.accesses if x.kind != "load"}
+
+
 def _stays_narrow(trace: Trace, case: Case) -> None:
     if not trace.reads(0).any():
         raise Wrong(
@@ -174,8 +144,15 @@ def half_sum(answer: Answer) -> str:
         answer,
         [(torch.tensor(pair, dtype=torch.float16),) for pair in [(3, 4), *pairs]],
         total,
-        mistakes={"The sum was rounded to float16 on its way.": lambda x: total(x).half().float()},
-        clue=width_of_total,
+        mistakes={
+            "The total in memory is only 2 bytes wide.": Clue(
+                lambda trace, _: 2 in _widths_written(trace)
+            ),
+            "The total in memory is wide enough.": Clue(
+                lambda trace, _: bool(_widths_written(trace))
+            ),
+            "The sum was rounded to float16 on its way.": lambda x: total(x).half().float(),
+        },
         also=_stays_narrow,
     )
     # These whole numbers add up exactly in float32, in any order.
@@ -186,10 +163,33 @@ def half_sum(answer: Answer) -> str:
     return "Right past 2,048 and past 65,504, and it still reads 2 bytes per element."
 
 
+def _digit_counts(keys: torch.Tensor, shift: int) -> torch.Tensor:
+    return torch.bincount((keys >> shift) & 255, minlength=256)
+
+
+def _counted_padding(trace: Trace, case: Case) -> bool | dict[str, Any]:
+    """Whether one count is too high by the number of masked-off lanes."""
+    if compare.form_mismatch(trace.result, right := _digit_counts(*case)):
+        return False
+    loads = [x for launch in trace.launches for x in launch.accesses if x.kind == "load"]
+    extra, padding = trace.result - right, sum(int((~x.active).sum()) for x in loads)
+    return bool(extra.count_nonzero() == 1 and extra.sum() == padding) and {"lanes": padding}
+
+
+def _counted_each_load(trace: Trace, case: Case) -> bool | dict[str, Any]:
+    """Whether the wrong counts come from counting each key as often as it was loaded."""
+    (keys, shift), reads = case, trace.reads(0)
+    as_loaded = _digit_counts(keys.repeat_interleave(reads), shift)
+    if not reads.any() or compare.equal_mismatch(trace.result, as_loaded):
+        return False
+    first = int((reads != 1).nonzero()[0])
+    return {"key": first, "times": units.plural(int(reads[first]), "time")}
+
+
 def _digit_budget(trace: Trace, case: Case) -> None:
     check_lanes(trace)
     if trace.atomics > (budget := len(case[0]) // 32 + 256):
-        raise over_budget(trace, budget)
+        raise _over_budget(trace, budget)
 
 
 def _without_higher_bits(keys: torch.Tensor, shift: int) -> Case:
@@ -215,39 +215,51 @@ def digit_counts(answer: Answer) -> str:
     short, *_, trace = check_kernel(
         answer,
         cases,
-        right_counts,
+        _digit_counts,
         mistakes={
-            "That is the lowest digit, whatever `shift` is.": lambda x, _: right_counts(x, 0)
-        },
-        controls={
+            "The {lanes:,} masked-off lanes were counted too. `tl.histogram` takes a mask.": Clue(
+                _counted_padding
+            ),
+            "Key {key:,} was loaded {times}. Each key must go to exactly one program, once.": Clue(
+                _counted_each_load
+            ),
+            "That is the lowest digit, whatever `shift` is.": lambda x, _: _digit_counts(x, 0),
             "It is right when the bits above the digit are all 0. Those bits have to be dropped "
-            "before the digit is counted.": _without_higher_bits
+            "before the digit is counted.": Control(_without_higher_bits),
         },
-        clue=what_was_counted,
         also=_digit_budget,
     )
     negative = torch.tensor([-1, 7, -300, LOWEST], dtype=torch.int32)
     check_kernel(
         answer,
         [(negative, 0), (negative, 4), (keys(200, LOWEST), 24), (keys(1100, LOWEST), 9)],
-        right_counts,
-        controls={
+        _digit_counts,
+        mistakes={
             "It is right when no key is negative. `>>` and `&` work on the bits of any key, but "
-            "`//`, `%` and `tl.abs` treat a negative key differently.": (
+            "`//`, `%` and `tl.abs` treat a negative key differently.": Control(
                 lambda x, shift: (x & HIGHEST, shift)
             )
         },
         also=_digit_budget,
     )
     check_shared_out(trace)
-    check_backwards(answer, cases[-1], right_counts)
-    check_grid_grows(answer, [short, trace], lambda n: (keys(n), 8), right_counts)
+    check_backwards(answer, cases[-1], _digit_counts)
+    check_grid_grows(answer, [short, trace], lambda n: (keys(n), 8), _digit_counts)
     return f"{len(cases[-1][0]):,} keys counted with {trace.atomics:,} atomic updates."
 
 
 def _raise_the_first(x: torch.Tensor) -> Case:
     """The same vector, but its first largest value is above zero and above all the others."""
     return (x.index_fill(0, x.argmax(), max(int(x.max()), 0) + 1),)
+
+
+def _gave_the_lane(trace: Trace, case: Case) -> bool | dict[str, Any]:
+    """Whether the result is the largest value's place in its block, and not in the vector."""
+    index = int(case[0].argmax())
+    lanes = next((x.offsets.size for run in trace.launches for x in run.accesses), 1)
+    # A result of 0 has too many other causes.
+    gave_lane = type(trace.result) is int and trace.result == index % lanes != 0
+    return gave_lane and index >= lanes and {"lanes": lanes}
 
 
 def _updates_two_shared_addresses(launch: Launch) -> bool:
@@ -290,12 +302,14 @@ def where_largest(answer: Answer) -> str:
         return x.index_fill(0, torch.tensor(index), value)
 
     def check(vectors: list[torch.Tensor], remark: str = "") -> list[Trace]:
+        """`remark` is for an answer that is right once the first largest value is raised."""
+        lane = "That is its lane in a block of {lanes:,}, and not its index in the whole vector."
+        control = {remark: Control(_raise_the_first)} if remark else {}
         return check_kernel(
             answer,
             [(x,) for x in vectors],
             first,
-            controls={remark: _raise_the_first} if remark else {},
-            clue=lane_for_index,
+            mistakes={lane: Clue(_gave_the_lane), **control},
             allow={*COPIES, "item"},
             also=_largest_rules,
         )
@@ -324,7 +338,7 @@ def where_largest(answer: Answer) -> str:
         return (peak(ints(n), n - 1, HIGHEST),)
 
     check_grid_grows(answer, [short, trace], peak_at_the_end, first)
-    # Past 20 bits of index, and past one block of blocks. Small blocks would take too long here.
+    # This index needs more than 20 bits, and the blocks' results fill more than one block.
     if sum(len(launch.accesses) for launch in trace.launches) <= _MOST_ACCESSES:
         check_long(answer, peak_at_the_end(2**20 + 5), first)
     return "Right on ties and on negative values, whichever program comes first."

@@ -1,20 +1,23 @@
 """Exercises for "Prefix sums"."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from gpusim.triton_ir import launching
 from helpers.exercises import (
     Answer,
+    Case,
+    Clue,
     Expected,
+    Mistakes,
     Wrong,
     check_kernel,
     check_predictions,
     exercise,
     fresh,
 )
-from helpers.exercises.kernel_checks import Case, check_backwards, check_shared_out
+from helpers.exercises.kernel_checks import check_backwards, check_shared_out
 from helpers.exercises.long_inputs import check_grid_grows
 from helpers.exercises.torch_traffic import filled_and_copied
 from helpers.tracing import Trace
@@ -80,6 +83,7 @@ def starts(answer: Answer) -> str:
 
 
 def _walk(flags: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
+    """The look-back from the last lane to the nearest prefix: its sum, or -1 if it must wait."""
     total = 0
     for flag, value in zip(flags.flip(0).tolist(), values.flip(0).tolist(), strict=True):
         total = -1 if flag == EMPTY else total + value
@@ -89,15 +93,15 @@ def _walk(flags: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
 
 
 def _window(prefixes: tuple[int, ...] = (), empties: tuple[int, ...] = ()) -> Case:
-    """Aggregates, but for the lanes named."""
+    """Flags and values. Every lane holds an aggregate, except for the lanes that are named."""
     flags = torch.full((WINDOW,), AGGREGATE, dtype=torch.int32)
     flags[list(prefixes)], flags[list(empties)] = PREFIX, EMPTY
     return flags, fresh(WINDOW, low=1, dtype=torch.int32) * (flags != EMPTY)
 
 
-def _lanes_of_note(trace: Trace, case: Case) -> str:
+def _lanes_by_flag(trace: Trace, case: Case) -> dict[str, Any]:
     prefixes, empties = ((case[0] == flag).nonzero().flatten().tolist() for flag in (PREFIX, EMPTY))
-    return f"The `PREFIX` lanes are {prefixes}, and the `EMPTY` lanes are {empties}."
+    return {"prefixes": prefixes, "empties": empties}
 
 
 def _from_the_farthest(flags: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
@@ -109,7 +113,7 @@ def _without_the_prefix(flags: torch.Tensor, values: torch.Tensor) -> torch.Tens
     return _walk(flags, values * (flags != PREFIX))
 
 
-_WRONG_WAITS: dict[str, Callable[[torch.Tensor, torch.Tensor], torch.Tensor]] = {
+_WRONG_WAITS: Mistakes = {
     "That never waits. An empty status on the way has to give −1.": lambda flags, values: _walk(
         flags.masked_fill(flags == EMPTY, AGGREGATE), values
     ),
@@ -141,8 +145,10 @@ def window_sum(answer: Answer) -> str:
     far, near = int(fresh(1, low=2, high=12)), int(fresh(1, low=16, high=30))
     flags, values = _window((near,))
 
-    def check(cases: list[Case], mistakes: Mapping[str, Callable[..., torch.Tensor]]) -> None:
-        check_kernel(answer, cases, _walk, mistakes=mistakes, clue=_lanes_of_note, also=_one_trip)
+    def check(cases: list[Case], mistakes: Mistakes) -> None:
+        lanes = "The `PREFIX` lanes are {prefixes}, and the `EMPTY` lanes are {empties}."
+        mistakes = {lanes: Clue(_lanes_by_flag), **mistakes}
+        check_kernel(answer, cases, _walk, mistakes=mistakes, also=_one_trip)
 
     # Each group has one difficulty that those before it lack.
     check(

@@ -1,6 +1,7 @@
 """Exercises for "Sorting in a block"."""
 
 import itertools
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -11,13 +12,23 @@ from gpusim.triton_ir import launching, triton_internals
 from gpusim.triton_ir.runs import Observer, Run
 from helpers import compare
 from helpers.compare import Mismatch
-from helpers.exercises import Answer, Wrong, check_kernel, exercise, fresh
+from helpers.exercises import (
+    Answer,
+    Case,
+    Clue,
+    Control,
+    Mistakes,
+    Wrong,
+    check_kernel,
+    exercise,
+    fresh,
+)
 from helpers.tracing import Trace
 
 INF = float("inf")
 
 
-def _as_written(stages: Any) -> Any:
+def _unless_blank(stages: Any) -> Any:
     return None if "Ellipsis" in repr(stages) else stages
 
 
@@ -33,7 +44,7 @@ def _is_pair(pair: Any) -> bool:
     "One stage can settle both the smallest and the largest key. What is left for the last stage?",
 )
 def network_of_four(answer: Answer) -> str:
-    stages = answer.probe(_as_written)
+    stages = answer.probe(_unless_blank)
     if stages is None:
         raise Wrong("A stage is still blank.")
     if not isinstance(stages, list | tuple) or not all(
@@ -69,19 +80,26 @@ def _argsort(x: torch.Tensor) -> torch.Tensor:
     return compare.sort_order(x).argsort(stable=True)
 
 
-def _not_a_key(trace: Trace, case: tuple[Any, ...]) -> str:
+def _foreign_value(trace: Trace, case: Case) -> float | None:
+    """The first wrong median, if the kernel wrote a value there that is not a key of that row."""
     (x,), got = case, trace.result
     if compare.form_mismatch(got, right := _medians(x)):
-        return ""
+        return None
     row = int((got != right).nonzero()[0])
-    if is_poison(got[row]) or got[row] in x[row]:
-        return ""
-    if got[row].isnan():
-        return "No key is a NaN, but arithmetic can make one: infinity times 0, for example."
-    return "That is not one of the row's keys."
+    return None if is_poison(got[row]) or got[row] in x[row] else float(got[row])
 
 
-def _one_read_and_one_write(trace: Trace, case: tuple[Any, ...]) -> None:
+_NOT_A_KEY = {
+    "No key is a NaN, but arithmetic can make one: infinity times 0, for example.": Clue(
+        lambda trace, case: math.isnan(_foreign_value(trace, case) or 0)
+    ),
+    "That is not one of the row's keys.": Clue(
+        lambda trace, case: _foreign_value(trace, case) is not None
+    ),
+}
+
+
+def _one_read_and_one_write(trace: Trace, case: Case) -> None:
     (x,) = case
     if trace.bytes_read > x.nbytes or trace.bytes_written > 4 * len(x):
         raise Wrong(
@@ -99,21 +117,20 @@ def _one_read_and_one_write(trace: Trace, case: tuple[Any, ...]) -> None:
     "To pick out lane `i` of `x`, use `tl.sum(tl.where(lanes == i, x, 0.0), axis=0)`.",
 )
 def row_medians(answer: Answer) -> str:
-    def check(matrices: list[torch.Tensor], **remarks: Any) -> None:
+    def check(matrices: list[torch.Tensor], mistakes: Mistakes) -> None:
         check_kernel(
             answer,
             [(x,) for x in matrices],
             _medians,
-            clue=_not_a_key,
+            mistakes={**_NOT_A_KEY, **mistakes},
             mismatch=compare.equal_mismatch,
             also=_one_read_and_one_write,
-            **remarks,
         )
 
     # Distinct and positive, so that padding of zero and a neighbouring lane both show.
     shapes = ((3, 5), (3, 9), (2, 33), (2, 63))
     rows = [fresh(*shape, low=1, high=9).cumsum(1)[:, torch.randperm(shape[1])] for shape in shapes]
-    mistakes = {
+    mistakes: Mistakes = {
         "The padding sorted ahead of the real keys, and pushed them along.": partial(
             _medians, padding=-INF
         ),
@@ -122,13 +139,15 @@ def row_medians(answer: Answer) -> str:
         "That is the key after the median. Lanes count from 0.": partial(_medians, later=1),
         "That is the middle of the row as it came, unsorted.": lambda x: x[:, x.shape[1] // 2],
     }
-    check([torch.tensor([[7.0, 1.0, 4.0]]), *rows], mistakes=mistakes)
-    check([fresh(2, 1), fresh(2, 5, high=0), fresh(3, 9, low=-1, high=2), torch.randn(3, 7)])
+    check([torch.tensor([[7.0, 1.0, 4.0]]), *rows], mistakes)
+    check([fresh(2, 1), fresh(2, 5, high=0), fresh(3, 9, low=-1, high=2), torch.randn(3, 7)], {})
     extremes = [[[3e38, 1.0, 2e38]], [[INF, -INF, 4.0], [INF, INF, 1.0], [-INF, 2.0, -INF]]]
     check(
         [torch.tensor(x) for x in extremes],
-        controls={
-            "It is right on small keys in this order, but keys can be huge or infinite.": _ranks
+        {
+            "It is right on small keys in this order, but keys can be huge or infinite.": Control(
+                _ranks
+            )
         },
     )
     return "Right for rows of 1 to 63 keys, and the sorted rows never touch memory."
@@ -148,6 +167,7 @@ def _library_functions_used(fn: Callable[..., Any], *args: Any) -> list[str]:
 
 
 def _misordered(keys: torch.Tensor, x: torch.Tensor) -> Mismatch | None:
+    """What is wrong with `keys` as distinct integers that order as the floats `x` do."""
     if problem := compare.form_mismatch(keys, x.view(torch.int16)):
         return problem
 
@@ -165,7 +185,7 @@ def _misordered(keys: torch.Tensor, x: torch.Tensor) -> Mismatch | None:
         return clash(one, two, "The smaller needs the smaller key.")
     if (keys[numbers[x[numbers] < 0]].int().diff() % 2**16 == 2**16 - 1).all():
         return clash(minus_two, minus_one, "The negative floats are still backwards.")
-    # Counted from minus infinity and around through the wrap, they may all be in order.
+    # The keys may be in order except that they wrap around, from the largest int16 to the least.
     around = (keys[numbers].int() - keys[minus_infinity]) % 2**16
     in_order = ((around.diff() > 0) | (x[numbers].diff() == 0)).all()
     if in_order and keys[minus_infinity] > keys[highest]:
@@ -194,6 +214,7 @@ def _misordered(keys: torch.Tensor, x: torch.Tensor) -> Mismatch | None:
 )
 def half_keys(answer: Answer) -> str:
     every = torch.arange(-(2**15), 2**15).to(torch.int16).view(torch.float16)
+    # Many sets of keys are right. So the reference is the floats, whose order the keys must have.
     check_kernel(answer, [(every[torch.randperm(len(every))],)], torch.clone, mismatch=_misordered)
     if borrowed := answer.probe(_library_functions_used, every[:8].clone()):
         raise Wrong(f"`{borrowed[0]}` is the course's function. This exercise asks for your own.")
@@ -216,26 +237,28 @@ def _filled_up(x: torch.Tensor) -> tuple[torch.Tensor]:
     "`tl.where(mask, keys, 0x7FFFFFFF)`.",
 )
 def row_argsort(answer: Answer) -> str:
-    def check(matrices: list[torch.Tensor], **remarks: Any) -> None:
-        check_kernel(answer, [(x,) for x in matrices], _argsort, **remarks)
+    def check(matrices: list[torch.Tensor], mistakes: Mistakes) -> None:
+        check_kernel(answer, [(x,) for x in matrices], _argsort, mistakes=mistakes)
 
     # Each group has one difficulty that those before it lack.
     shuffled = [torch.rand(shape).argsort().float() + 1 for shape in ((2, 8), (1, 64))]
     inverse = "That is where each key goes. List where each sorted key came from."
     check(
         [torch.tensor([[5.0, 2.0, 7.0, 1.0]]), *shuffled],
-        mistakes={inverse: lambda x: _argsort(x).argsort()},
+        {inverse: lambda x: _argsort(x).argsort()},
     )
     check(
         [torch.tensor([[-1.0, 3.0, -5.0, -2.0]]), shuffled[0] - 9],
-        controls={"It is right on positive keys in this order, but not on negative ones.": _ranks},
+        {"It is right on positive keys in this order, but not on negative ones.": Control(_ranks)},
     )
     close = "It is right on keys in this order that are far apart. All 32 bits have to count."
-    check([1 + torch.randperm(16)[None] * 2.0**-23], controls={close: _ranks})
+    check([1 + torch.randperm(16)[None] * 2.0**-23], {close: Control(_ranks)})
     check(
         [fresh(2, 8, low=1, high=4), fresh(1, 64, low=-9, high=0)],
-        controls={
-            "It is right without ties. Equal keys must be listed from left to right.": _ranks
+        {
+            "It is right without ties. Equal keys must be listed from left to right.": Control(
+                _ranks
+            )
         },
     )
     # This NaN has the largest key of all.
@@ -244,8 +267,10 @@ def row_argsort(answer: Answer) -> str:
     holes[1, 1:2] = last_nan
     check(
         [holes[:, :4].contiguous()],
-        controls={
-            "It is right on finite keys in this order. Here some are infinite or NaN.": _ranks
+        {
+            "It is right on finite keys in this order. Here some are infinite or NaN.": Control(
+                _ranks
+            )
         },
     )
     padding = (
@@ -253,5 +278,5 @@ def row_argsort(answer: Answer) -> str:
         "a lane, and the spare lanes have to sort behind them all, NaNs included."
     )
     ragged = [fresh(*shape, low=1) for shape in ((2, 3), (2, 1))]
-    check([*ragged, torch.randn(3, 33), holes], controls={padding: _filled_up})
+    check([*ragged, torch.randn(3, 33), holes], {padding: Control(_filled_up)})
     return "Right for rows of 1 to 64 keys, with ties in order and NaNs last."

@@ -6,6 +6,7 @@ import torch
 from helpers import compare
 from helpers.exercises import (
     Answer,
+    Case,
     Expected,
     Wrong,
     check_kernel,
@@ -16,7 +17,7 @@ from helpers.exercises import (
 from helpers.exercises.authorship import COPIES
 from helpers.exercises.kernel_checks import check_lanes
 from helpers.exercises.long_inputs import check_grid_grows, check_long
-from helpers.exercises.remarks import check_sharing
+from helpers.exercises.remarks import check_plain_races
 from helpers.exercises.torch_traffic import filled_and_copied
 from helpers.tracing import Trace
 
@@ -72,7 +73,7 @@ class WithScan(Answer):
 
     def trace(self, *args: Any) -> Trace:
         trace = super().trace(*args)
-        # Its kernels have the same names as the lesson's, so naming one would mislead.
+        # The library's kernels have the same names as the lesson's, so the message names none.
         if any(x.module == "helpers.kernels.radix_pass" for x in trace.launches):
             raise Wrong("That runs the library's radix sort. Use the kernels of this notebook.")
         trace.launches = [x for x in trace.launches if x.module not in _SCAN_MODULES]
@@ -82,7 +83,7 @@ class WithScan(Answer):
 
 def _check_arguments(trace: Trace) -> None:
     """Raise Wrong for a fault in one of the lesson's kernels, whose own code is not in doubt."""
-    check_sharing(trace, say_race=True)
+    check_plain_races(trace, say_race=True)
     faults = [(x.kernel, "went out of bounds", str(x)) for x in trace.out_of_bounds]
     faults += [(x.kernel, "has a race", str(x)) for x in trace.races]
     for kernel, fault, report in faults[:1]:
@@ -97,6 +98,9 @@ def _check_arguments(trace: Trace) -> None:
 def by_digits(keys: torch.Tensor, shift: int, bits: int) -> torch.Tensor:
     """The keys in stable order of `bits` bits, from bit `shift` up."""
     return keys[(keys.long() >> shift & 2**bits - 1).argsort(stable=True)]
+
+
+# What a radix sort returns after each of the usual mistakes.
 
 
 def lowest_digit_only(keys: torch.Tensor, bits: int) -> torch.Tensor:
@@ -146,7 +150,7 @@ def keys_stay(x: torch.Tensor) -> torch.Tensor:
     return positions
 
 
-def _no_needless_pass(trace: Trace, case: tuple[Any, ...]) -> None:
+def _no_needless_pass(trace: Trace, case: Case) -> None:
     keys, bits = case
     needed = -(-bits // 4)
     # On a long input, only a scatter writes as much as the keys take.
@@ -188,7 +192,7 @@ def my_sort(answer: Answer) -> str:
     return "You have built a radix sort: right for keys of 1 to 31 bits, with no needless pass."
 
 
-def _without_the_counts(trace: Trace, case: tuple[Any, ...]) -> None:
+def _without_the_counts(trace: Trace, case: Case) -> None:
     table = trace.launches[0].tensors.get("counts_ptr")
     if table and any(table.overlaps(other) for other in trace.launches[-1].tensors.values()):
         raise Wrong("The pass is right, but its scatter is given the counts. Do without them.")

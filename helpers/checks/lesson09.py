@@ -1,23 +1,33 @@
 """Exercises for "The same ideas in CUDA C++"."""
 
-from collections import Counter
-from functools import partial
+import re
 from typing import Any
 
 import torch
 from helpers import compare, units
 from helpers.compare import Mismatch
-from helpers.exercises import Answer, Budget, Wrong, check_cuda, exercise, fresh
-from helpers.exercises.cuda_checks import source_of
-from helpers.exercises.failures import adding
-from helpers.exercises.kernel_checks import Case
-from helpers.tracing import ThreadLaunch, Trace
+from helpers.exercises import (
+    ANY_FAILURE,
+    Answer,
+    Budget,
+    Case,
+    Clue,
+    Fault,
+    Mistakes,
+    Wrong,
+    check_cuda,
+    exercise,
+    fresh,
+)
+from helpers.exercises.cuda_checks import faulty_lines, most_by_one_thread, source_of
+from helpers.exercises.rules.traced import cuda_launches
+from helpers.tracing import Trace
 from torch import Tensor
 
 BINS = 256
 
 
-class Grid(tuple[int, int]):
+class LaunchShape(tuple[int, int]):
     """The number of blocks, and of threads in each. Feedback shows it in words."""
 
     def __repr__(self) -> str:
@@ -29,28 +39,27 @@ def _quarters(*shape: int) -> Tensor:
     return fresh(*shape) / 4
 
 
-def _one_turn_only(trace: Trace, case: Case) -> str:
-    """A sentence if the kernel read as many elements as there are threads, and no more."""
+def _one_element_a_thread(trace: Trace, case: Case) -> bool | dict[str, Any]:
+    """Whether the kernel read as many elements as there are threads, and `x` has more."""
     x, (blocks, threads) = case
     read = int(trace.reads(0).count_nonzero())
-    if not read == blocks * threads < len(x):
-        return ""
-    return f"The grid has {read:,} threads, and only that many elements of `x` were read."
+    return read == blocks * threads < len(x) and {"threads": read}
 
 
-def _busiest(trace: Trace, array: str | None = None) -> int:
-    """The most loads, stores and atomics that one thread made, in `array` or anywhere."""
-    (launch,) = trace.launches
-    assert isinstance(launch, ThreadLaunch)
-    steps = [step for step in launch.steps if array in (None, step.site.array)]
-    return max(Counter(t for step in steps for t in step.threads.tolist()).values(), default=0)
+_NO_LOOP = {
+    "The grid has {threads:,} threads, and only that many elements of `x` were read.": Clue(
+        _one_element_a_thread
+    )
+}
 
 
-def _check_shared_out(trace: Trace, case: Case) -> None:
+def _check_thread_shares(trace: Trace, case: Case) -> None:
     """Raise Wrong if a thread read far more of the input than its share."""
     (x, *_, (blocks, threads)), (launch,) = case, trace.launches
     share = -(-len(x) // (blocks * threads))
-    if (most := _busiest(trace, next(iter(launch.tensors)))) > 2 * share + 2:
+    first_argument = next(iter(launch.tensors))
+    loads = (access for access in launch.accesses if access.tensor == first_argument)
+    if (most := most_by_one_thread(loads)) > 2 * share + 2:
         raise Wrong(
             f"The results are right, but one thread makes {most:,} loads from the input, and its "
             f"share is {share:,}. Every thread runs your code, so each should do only its part."
@@ -72,10 +81,10 @@ def _cap(kernels: Any, x: Tensor, limit: float, grid: Any) -> Tensor:
 )
 def CAP_KERNEL(answer: Answer) -> str:
     known = torch.tensor([1.5, 9.0, -7.25, 2.5, 3.0, 0.0, -1.0, 40.0])
-    cases = [(known, 2.5, Grid((1, 8))), (known, -0.5, Grid((2, 4)))]
+    cases = [(known, 2.5, LaunchShape((1, 8))), (known, -0.5, LaunchShape((2, 4)))]
     sizes = [(10, 3, 4), (1, 1, 32), (1000, 5, 256), (2000, 2, 1024)]
-    cases += [(_quarters(n), 5.25, Grid(grid)) for n, *grid in sizes]
-    cases += [(torch.tensor([1e30, -3.0, torch.inf]), 0.5, Grid((1, 32)))]
+    cases += [(_quarters(n), 5.25, LaunchShape(grid)) for n, *grid in sizes]
+    cases += [(torch.tensor([1e30, -3.0, torch.inf]), 0.5, LaunchShape((1, 32)))]
     mistakes = {
         "You raised the values below `limit`. It is those above it that change.": (
             lambda x, limit, _: x.clamp(min=limit)
@@ -90,7 +99,7 @@ def CAP_KERNEL(answer: Answer) -> str:
         cases,
         lambda x, limit, _: x.clamp(max=limit),
         mistakes=mistakes,
-        also=_check_shared_out,
+        also=_check_thread_shares,
     )
     return "Your first CUDA kernel is right, on grids with and without spare threads."
 
@@ -110,11 +119,12 @@ def _reverse(kernels: Any, x: Tensor, grid: Any) -> Tensor:
 )
 def REVERSE_KERNEL(answer: Answer) -> str:
     sizes = [(4, 1, 4), (3, 1, 4), (8, 2, 4), (10, 1, 4), (19, 2, 4), (1, 5, 2), (4099, 3, 64)]
-    cases = [(torch.arange(n) + _quarters(1), Grid(grid)) for n, *grid in sizes]
+    cases = [(torch.arange(n) + _quarters(1), LaunchShape(grid)) for n, *grid in sizes]
     advice = "On each turn, neighbouring threads should take neighbouring elements."
     repeats = "Some elements are written more than once. Is the stride the size of the whole grid?"
     budgets = [
-        Budget("bytes_written", lambda x, _: x.nbytes + len(x) % 2 * 4, repeats),  # a swap's middle
+        # An answer that swaps pairs writes the middle element of an odd length twice.
+        Budget("bytes_written", lambda x, _: x.nbytes + len(x) % 2 * 4, repeats),
         # Twice the least, and room for the short inputs, whose blocks are less than a warp.
         Budget("sectors_read", lambda x, _: len(x) // 4 + 40, advice),
         Budget("sectors_written", lambda x, _: len(x) // 4 + 40, advice),
@@ -124,11 +134,10 @@ def REVERSE_KERNEL(answer: Answer) -> str:
         _reverse,
         cases,
         lambda x, _: x.flip(0),
-        mistakes={"That is a copy of `x`, in the same order.": lambda x, _: x},
-        clue=_one_turn_only,
+        mistakes={"That is a copy of `x`, in the same order.": lambda x, _: x, **_NO_LOOP},
         budgets=budgets,
     )
-    _check_shared_out(traces[-1], cases[-1])
+    _check_thread_shares(traces[-1], cases[-1])
     return "Right on grids smaller and larger than the data, and coalesced."
 
 
@@ -160,20 +169,30 @@ def _kept_mismatch(got: tuple[Tensor, Tensor], kept: Tensor) -> Mismatch | None:
 )
 def KEEP_POSITIVE_KERNEL(answer: Answer) -> str:
     sizes = [(64, 2, 32), (100, 1, 32), (300, 2, 256), (0, 1, 32), (1503, 4, 64)]
-    cases = [(torch.tensor([3.0, -1.0, 0.0, 5.0, -2.0, 0.5, 5.0, -4.0]), Grid((1, 32)))]
-    cases += [(_quarters(n), Grid(grid)) for n, *grid in sizes]
-    cases += [((_quarters(40).abs() + 1) * 1e-30, Grid((1, 64)))]
+    cases = [(torch.tensor([3.0, -1.0, 0.0, 5.0, -2.0, 0.5, 5.0, -4.0]), LaunchShape((1, 32)))]
+    cases += [(_quarters(n), LaunchShape(grid)) for n, *grid in sizes]
+    cases += [((_quarters(40).abs() + 1) * 1e-30, LaunchShape((1, 64)))]
 
-    def clue(trace: Trace, case: Case) -> str:
-        x, (out, count) = case[0], trace.result
-        if (x == 0).any() and not _kept_mismatch((out, count), x[x >= 0]):
-            return "You kept the zeros too."
-        return _one_turn_only(trace, case)
+    def kept_zeros(trace: Trace, case: Case) -> bool:
+        x = case[0]
+        return bool((x == 0).any()) and not _kept_mismatch(trace.result, x[x >= 0])
 
-    with adding("`count[0]` starts at 0, so do not clear it.", r"line \d+: .*count(\[0\])? *= *0;"):
-        check_cuda(
-            answer, _keep_positive, cases, lambda x, _: x[x > 0], mismatch=_kept_mismatch, clue=clue
-        )
+    def clears_count(trace: Trace) -> bool:
+        return any(re.search(r"count(\[0\])? *= *0;", line.text) for line in faulty_lines(trace))
+
+    mistakes: Mistakes = {
+        "You kept the zeros too.": Clue(kept_zeros),
+        **_NO_LOOP,
+        "`count[0]` starts at 0, so do not clear it.": Fault(clears_count),
+    }
+    check_cuda(
+        answer,
+        _keep_positive,
+        cases,
+        lambda x, _: x[x > 0],
+        mismatch=_kept_mismatch,
+        mistakes=mistakes,
+    )
     return "It keeps exactly the positive values, in whatever order the threads run."
 
 
@@ -195,7 +214,8 @@ def ROW_SHARES_KERNEL(answer: Answer) -> str:
     cases = [(_quarters(*shape).abs() + 1,) for shape in [(1, 64), (3, 8), (2, 1), (2, 256)]]
     budgets = [Budget("shared_atomics", 0, "Keep the tree, which needs only barriers.")]
     traces = check_cuda(answer, _row_shares, cases, lambda x: x / x.sum(1, True), budgets=budgets)
-    if (most := _busiest(traces[-1])) > 60:
+    (launch,) = cuda_launches(traces[-1])
+    if (most := most_by_one_thread([*launch.accesses, *launch.shared_accesses])) > 60:
         raise Wrong(
             f"The results are right. But in a block of 256, one thread makes {most:,} accesses to "
             "memory. Keep the tree, in which no thread needs more than a few for each step."
@@ -224,9 +244,13 @@ def HISTOGRAM_KERNEL(answer: Answer) -> str:
         x[:4] = torch.tensor([0, 255, 7, 7])[:n]
         return x
 
-    full = [(some_bytes(n), Grid((blocks, BINS))) for n, blocks in [(12, 1), (512, 2), (1000, 2)]]
-    cases = [(some_bytes(n), Grid(grid)) for n, *grid in [(300, 2, 96), (700, 1, 512), (0, 1, 32)]]
-    cases += [(some_bytes(6001).clamp(max=200), Grid((3, 128)))]
+    full = [
+        (some_bytes(n), LaunchShape((blocks, BINS))) for n, blocks in [(12, 1), (512, 2), (1000, 2)]
+    ]
+    cases = [
+        (some_bytes(n), LaunchShape(grid)) for n, *grid in [(300, 2, 96), (700, 1, 512), (0, 1, 32)]
+    ]
+    cases += [(some_bytes(6001).clamp(max=200), LaunchShape((3, 128)))]
     budgets = [
         Budget(
             "atomics",
@@ -235,20 +259,17 @@ def HISTOGRAM_KERNEL(answer: Answer) -> str:
         ),
         Budget("bytes_read", lambda x, _: len(x), "Read each byte once."),
     ]
-    check = partial(
-        check_cuda,
-        answer,
-        _count,
-        reference=lambda x, _: torch.bincount(x, minlength=BINS).int(),
-        clue=_one_turn_only,
-        budgets=budgets,
-    )
-    shared = "__shared__" in source_of(answer)
-    own = "Nothing in your kernel is `__shared__`, so an array in it is one thread's own."
-    with adding("" if shared else own):
-        check(full)
-    with adding("It is right when a block has exactly 256 threads."):
-        *_, last = check(cases)
-    _check_shared_out(last, cases[-1])
+
+    def counts(x: Tensor, grid: LaunchShape) -> Tensor:
+        return torch.bincount(x, minlength=BINS).int()
+
+    mistakes: dict[str, Clue | Fault] = dict(_NO_LOOP)
+    if "__shared__" not in source_of(answer):
+        own = "Nothing in your kernel is `__shared__`, so an array in it is one thread's own."
+        mistakes[own] = ANY_FAILURE
+    check_cuda(answer, _count, full, counts, mistakes=mistakes, budgets=budgets)
+    mistakes = {**_NO_LOOP, "It is right when a block has exactly 256 threads.": ANY_FAILURE}
+    *_, last = check_cuda(answer, _count, cases, counts, mistakes=mistakes, budgets=budgets)
+    _check_thread_shares(last, cases[-1])
     updates = units.plural(last.atomics, "atomic update")
     return f"Right on every grid. For {len(cases[-1][0]):,} bytes, global memory saw {updates}."

@@ -48,7 +48,7 @@ def onesweep_bytes(answer: Answer) -> str:
 
 
 def _request(workspace_for: Callable[..., Any], requests: list[tuple[int, int]]) -> list[tuple]:
-    """For each request: which allocation the workspace is, its bytes, and those of the cache."""
+    """In the worker: each workspace's identity and bytes, and the cache's bytes."""
     cache: dict = {}
     given, seen = [], []  # every storage stays alive, so that no `id` is used twice
     for nbytes, stream in requests:
@@ -60,7 +60,7 @@ def _request(workspace_for: Callable[..., Any], requests: list[tuple[int, int]])
         held = [x.untyped_storage() for x in tensors_in(cache)]
         total = sum({storage.data_ptr(): storage.nbytes() for storage in held}.values())
         given.append(memory := workspace.untyped_storage())
-        # Not its address: `resize_` frees the old memory, and that address can come back.
+        # An address would not identify it: `resize_` frees the old memory, which can be reused.
         seen.append(((id(memory), memory.nbytes()), workspace.nbytes, total))
     return seen
 
@@ -104,7 +104,13 @@ def workspace_for(answer: Answer) -> str:
 KEY_TYPES = (torch.float32, torch.int32)
 
 
-class ModelCub:
+class FakeCub:
+    """A stand-in for the lesson's binding of CUB, so that a wrapper is marked without a GPU.
+
+    Like the real one it sees only where each tensor starts, and ignores strides. Unlike the real
+    one, it notes every misuse.
+    """
+
     def __init__(self, current_stream: int) -> None:
         self.current_stream = current_stream
         self.sorts = 0
@@ -155,9 +161,10 @@ LAYOUTS = {
 
 
 def _sort_within(sort: Callable[..., Any], memory: torch.Tensor, at: slice, to: slice) -> tuple:
+    """In the worker: `memory` after the sort, if it returned `out`, misuses, and if CUB sorted."""
     done: list[fake_torch_cuda.Work] = []
     with torch.cuda.stream(torch.cuda.Stream()), fake_torch_cuda.watched_by(done.append):
-        ops, out = ModelCub(torch.cuda.current_stream().cuda_stream), memory[to]
+        ops, out = FakeCub(torch.cuda.current_stream().cuda_stream), memory[to]
         result = sort(ops, memory[at], out)
     by_torch = any(work.name in ("sort", "topk") for work in done)
     return memory, result is out, ops.misuses, ops.sorts > 0 and not by_torch

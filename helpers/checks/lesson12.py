@@ -1,4 +1,4 @@
-"""Exercises for "Graph-cached sorting". Their graphs are the model's."""
+"""Exercises for "Graph-cached sorting". Their graphs are those of `gpusim.fake_torch_cuda`."""
 
 import math
 import random
@@ -27,7 +27,11 @@ Request = tuple[str, int]  # a key and its bytes
 
 
 def _sort_all(cache_type: Callable[[], Any], inputs: list[torch.Tensor]) -> Any:
-    """In the worker: each call's result then and at the end, if on the GPU, its input and work."""
+    """In the worker: call one cache on each input in turn.
+
+    For each call, returns a copy of its result, that result after the last call, whether it is on
+    the GPU, the input after the call, and the graph events.
+    """
     cache, calls = cache_type(), []
     for x in inputs:
         with graph_events.noting() as events:
@@ -38,7 +42,8 @@ def _sort_all(cache_type: Callable[[], Any], inputs: list[torch.Tensor]) -> Any:
     return calls
 
 
-# Given a call's wrong result, the inputs up to its own, and whether it captured: why, or "".
+# Returns a remark, or "". It gets a call's wrong result, the inputs of the calls up to that one,
+# and whether that call captured a graph.
 Explanation = Callable[[torch.Tensor, list[torch.Tensor], bool], str]
 
 

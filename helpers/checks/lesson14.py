@@ -8,12 +8,23 @@ import torch
 from gpusim.core.poison import is_poison
 from helpers import compare, units
 from helpers.compare import Mismatch
-from helpers.exercises import Answer, Budget, Wrong, check_cuda, exercise, fresh
-from helpers.exercises.failures import adding
-from helpers.exercises.kernel_checks import Case, describe
+from helpers.exercises import (
+    Answer,
+    Budget,
+    Case,
+    Clue,
+    Fault,
+    Mistakes,
+    Wrong,
+    check_cuda,
+    exercise,
+    fresh,
+)
+from helpers.exercises.cuda_checks import most_by_one_thread, reads_unwritten
+from helpers.exercises.kernel_checks import describe
+from helpers.exercises.rules.traced import cuda_launches
 from helpers.kernels import team
-from helpers.tracing import ThreadLaunch, Trace
-from helpers.tracing.traces import only_launch
+from helpers.tracing import Trace
 
 Tensor = torch.Tensor
 THREADS = BUCKETS = 256
@@ -45,11 +56,12 @@ def _scan(kernels: Any, x: Tensor, name: str = "check", per_block: int = THREADS
     return out
 
 
-def _undefined_result(trace: Trace, case: object) -> str:
-    """The check's kernel always stores the result, unless the compiler finds that it has none."""
-    if trace.bytes_written:
-        return ""
-    return "Your function's result is undefined: a variable has no value, or `return` is missing."
+# The check's kernel always stores the result, unless the compiler finds that it is undefined.
+_NO_RESULT = {
+    "Your function's result is undefined: a variable has no value, or `return` is missing.": Clue(
+        lambda trace, case: not trace.bytes_written
+    )
+}
 
 
 _CALL_WARP_SCAN = """
@@ -75,7 +87,8 @@ def _doubling(x: Tensor, steps: int = 5, guarded: int = THREADS // 32) -> Tensor
     "That gives the inclusive scan. What is the difference between it and the exclusive one?",
 )
 def WARP_SCAN(answer: Answer) -> str:
-    mistakes = {
+    mistakes: Mistakes = {
+        **_NO_RESULT,
         "That is the inclusive scan. Leave out the lane's own `x`.": (
             lambda x: _exclusive(x, 32) + x
         ),
@@ -91,17 +104,10 @@ def WARP_SCAN(answer: Answer) -> str:
     }
     cases = [(_ints(THREADS),), (_large(THREADS) * 4 + 1,)]
     reference = partial(_exclusive, size=32)
-    traces = check_cuda(
-        answer,
-        _scan,
-        cases,
-        reference,
-        before=team.TOOLS,
-        after=_CALL_WARP_SCAN,
-        mistakes=mistakes,
-        clue=_undefined_result,
+    trace, _ = check_cuda(
+        answer, _scan, cases, reference, before=team.TOOLS, after=_CALL_WARP_SCAN, mistakes=mistakes
     )
-    launch = only_launch(traces[0])
+    (launch,) = cuda_launches(trace)
     others = {access.tensor for access in launch.accesses} - {"x", "out"}
     if launch.shared_accesses or launch.barriers or others:
         raise Wrong("The sums are right, but a warp needs no memory and no barrier. Use shuffles.")
@@ -123,10 +129,14 @@ __global__ void check_twice(const int* x, int* out) {
 """
 
 
-def _with_carries(x: Tensor, carries: Any) -> Tensor:
-    """Warp scans plus `carries(values)`, for values of shape (blocks, warps, lanes)."""
-    values = x.view(-1, THREADS // 32, 32)
-    return (_exclusive(x, 32).view_as(values) + carries(values)[..., None]).flatten().int()
+def _with_carries(carries: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
+    """A block scan that adds `carries(v)` to its warp scans. `v` is blocks × warps × lanes."""
+
+    def scan(x: Tensor) -> Tensor:
+        v = x.view(-1, THREADS // 32, 32)
+        return (_exclusive(x, 32).view_as(v) + carries(v)[..., None]).flatten().int()
+
+    return scan
 
 
 @exercise(
@@ -139,34 +149,34 @@ def _with_carries(x: Tensor, carries: Any) -> Tensor:
     "while a slow one still reads the last?",
 )
 def BLOCK_SCAN(answer: Answer) -> str:
-    carries = {
+    mistakes: Mistakes = {
+        **_NO_RESULT,
         "Each warp starts again from 0. It needs the totals of the earlier warps.": (
-            lambda v: 0 * v.sum(2)
+            _with_carries(lambda v: 0 * v.sum(2))
         ),
         "Each warp's total lacks its last lane's own `x`: `warp_scan` is exclusive.": (
-            lambda v: _exclusive(v[..., :-1].sum(2), THREADS // 32)
+            _with_carries(lambda v: _exclusive(v[..., :-1].sum(2), THREADS // 32))
         ),
         "Each warp's carry includes its own total. Add only those of the earlier warps.": (
-            lambda v: v.sum(2).cumsum(1)
+            _with_carries(lambda v: v.sum(2).cumsum(1))
         ),
         "Each warp adds only the total of the one before it, and needs all the earlier ones.": (
-            lambda v: torch.nn.functional.pad(v.sum(2)[:, :-1], (1, 0))
+            _with_carries(lambda v: torch.nn.functional.pad(v.sum(2)[:, :-1], (1, 0)))
+        ),
+        "That is the inclusive scan. Leave out the thread's own `x`.": lambda x: (
+            _exclusive(x, THREADS) + x
         ),
     }
-    mistakes: dict[str, Any] = {k: partial(_with_carries, carries=v) for k, v in carries.items()}
-    mistakes["That is the inclusive scan. Leave out the thread's own `x`."] = lambda x: (
-        _exclusive(x, THREADS) + x
-    )
     check = partial(
         check_cuda,
         answer,
         reference=partial(_exclusive, size=THREADS),
         before=team.TOOLS + team.WARP_SCAN,
         after=_CALL_BLOCK_SCAN,
-        clue=_undefined_result,
     )
     cases = [(_ints(THREADS),), (_large(2 * THREADS),)]
-    launch = only_launch(check(_scan, cases, mistakes=mistakes)[0])
+    trace, _ = check(_scan, cases, mistakes=mistakes)
+    (launch,) = cuda_launches(trace)
     if launch.shared_bytes > 4 * 32:
         raise Wrong(
             f"The sums are right, but take {launch.shared_bytes // 4} integers of shared memory, "
@@ -189,7 +199,7 @@ def BLOCK_SCAN(answer: Answer) -> str:
 
 
 # A trace cannot see a store past the end of an array in registers, so `keys` has spare slots.
-# The tile is block 1's, where an answer that adds the block's offset again goes wrong.
+# Block 1 loads the tile, so an answer that wrongly adds an offset for its block fails.
 _CALL_LOAD_TILE = """
 template <int ITEMS>
 __global__ void check(const int* tile, int count, int* out) {
@@ -272,7 +282,7 @@ def LOAD_TILE(answer: Answer) -> str:
         aligned = [_check_load(answer, items, full, skip) for skip in (0, 4)]
         for count, skip in ((5, 0), (full - THREADS, 0), (full - 1, 0), (full, 1), (full, 2)):
             _check_load(answer, items, count, skip)
-        accesses = [access for trace in aligned for access in only_launch(trace).accesses]
+        accesses = [access for trace in aligned for access in trace.launches[0].accesses]
         widths = [access.width for access in accesses if access.kind == "load"]
         if min(widths) < 16:
             raise Wrong(
@@ -301,9 +311,13 @@ __global__ void check_padded(const int* x, int* out) {
 """
 
 
-def _own_places(places: Tensor, counters: Tensor) -> Mismatch | None:
-    """What is wrong with `places` as the values of `padded`."""
-    words, owners = len(counters) // 32 * 33, dict[int, int]()
+def _padded(counters: Tensor) -> Tensor:
+    return counters + counters // 32
+
+
+def _own_places(places: Tensor, expected: Tensor) -> Mismatch | None:
+    """Any layout is right that gives each counter its own word, in an array as long as ours."""
+    words, owners = len(expected) // 32 * 33, dict[int, int]()
     if is_poison(places).any():
         return Mismatch("`padded` returns no value.")
     for i, place in enumerate(places.tolist()):
@@ -315,25 +329,7 @@ def _own_places(places: Tensor, counters: Tensor) -> Mismatch | None:
     return None
 
 
-def _check_counters(answer: Answer, items: int) -> ThreadLaunch:
-    n, words = THREADS * items, _with_items(items)
-    check = partial(check_cuda, answer, before=SCANS, after=_CALL_SCAN_COUNTERS, words=words)
-    numbers = [(torch.arange(n, dtype=torch.int32),)]
-    check(partial(_scan, name="check_padded"), numbers, torch.clone, mismatch=_own_places)
-    advice = "In each access, the 32 lanes have to reach 32 different banks. Try the explorer."
-    spare = "It reads a spare word, which holds no counter. Put every index through `padded`."
-    with adding(spare, r"counters\[\d+\] before any thread has written"):
-        traces = check(
-            partial(_scan, name=f"check<{items}>", per_block=n),
-            [(_ints(n),), (_ints(n, low=0, high=100_000),)],
-            partial(_exclusive, size=n),
-            mistakes=_scan_mistakes(items),
-            budgets=[Budget("bank_conflicts", 0, advice)],
-        )
-    return only_launch(traces[0])
-
-
-def _scan_mistakes(items: int) -> dict[str, Any]:
+def _scan_mistakes(items: int) -> Mistakes:
     def whole(x: Tensor) -> Tensor:
         return _exclusive(x, len(x))
 
@@ -351,6 +347,9 @@ def _scan_mistakes(items: int) -> dict[str, Any]:
             lambda x: whole(x)[::items].repeat_interleave(items)
         ),
         "The threads took striped counters. For a scan, each needs neighbouring ones.": striped,
+        "It reads a spare word, which holds no counter. Put every index through `padded`.": Fault(
+            lambda trace: reads_unwritten(trace, "counters")
+        ),
     }
 
 
@@ -364,15 +363,28 @@ def _scan_mistakes(items: int) -> dict[str, Any]:
     "sum. Every index goes through `padded`.",
 )
 def SCAN_COUNTERS(answer: Answer) -> str:
+    check = partial(check_cuda, answer, before=SCANS, after=_CALL_SCAN_COUNTERS)
+    advice = "In each access, the 32 lanes have to reach 32 different banks. Try the explorer."
     for items in (16, 4):
-        launch = _check_counters(answer, items)
+        n, words = THREADS * items, _with_items(items)
+        numbers = [(torch.arange(n, dtype=torch.int32),)]
+        run = partial(_scan, name="check_padded")
+        check(run, numbers, _padded, mismatch=_own_places, words=words)
+        trace, _ = check(
+            partial(_scan, name=f"check<{items}>", per_block=n),
+            [(_ints(n),), (_ints(n, low=0, high=100_000),)],
+            partial(_exclusive, size=n),
+            mistakes=_scan_mistakes(items),
+            budgets=[Budget("bank_conflicts", 0, advice)],
+            words=words,
+        )
+        (launch,) = cuda_launches(trace)
         if launch.barriers > 6:  # the check's two, `block_scan`'s two, and two needless ones
             raise Wrong(
                 f"The scan is right, but takes {launch.barriers - 2} barriers, and the budget is "
                 "4. One call of `block_scan`, on each thread's total, is all the teamwork it needs."
             )
-        turns = torch.cat([torch.tensor(a.active)[None] for a in launch.shared_accesses]).sum(0)
-        if (busiest := int(turns.max())) > 8 * items + 32:
+        if (busiest := most_by_one_thread(launch.shared_accesses)) > 8 * items + 32:
             raise Wrong(
                 f"The scan is right, but one thread makes {busiest:,} accesses to shared memory. "
                 f"Each should look after only its own {items} counters."
@@ -398,7 +410,7 @@ __global__ void check(const int* in, int n, int* cursors, int* out) {
 template __global__ void check<4>(const int*, int, int*, int*);
 template __global__ void check<16>(const int*, int, int*, int*);
 """
-# What `_split` asks of torch.
+# The torch operators that `_split` itself uses, which `check_kernel` has to allow.
 _COUNTING = {"floor_divide", "remainder", "bincount", "cumsum", "add", "sub", "_to_copy"}
 
 
@@ -418,22 +430,27 @@ def _split(kernels: Any, keys: Tensor, items: int, first: int) -> Tensor:
     return out[first:]
 
 
-def _in_buckets(out: Tensor, keys: Tensor) -> Mismatch | None:
-    """The order within a bucket is free."""
-    buckets = _buckets(keys).sort().values
+def _by_bucket(keys: Tensor) -> Tensor:
+    return keys[_buckets(keys).argsort(stable=True)]
+
+
+def _in_buckets(out: Tensor, expected: Tensor) -> Mismatch | None:
+    """Within a bucket, the keys may be in any order."""
+    buckets = _buckets(expected)
     if len(wrong := (is_poison(out) | (_buckets(out) != buckets)).nonzero().flatten()):
         p = int(wrong[0])
         found = f"holds {int(out[p])}, a key of bucket {_buckets(out[p])}"
-        found = "was never written" if is_poison(out[p]) else found
+        unwritten = bool(is_poison(out[p]))
+        found = "was never written" if unwritten else found
         reason = f"Position {p} {found}, and should hold a key of bucket {buckets[p]}."
-        return Mismatch(reason, p, f"got      {compare.excerpt(out, p)}")
-    if not torch.equal(out.sort().values, keys.sort().values):
+        return Mismatch(reason, p, f"got      {compare.excerpt(out, p)}", unwritten)
+    if not torch.equal(out.sort().values, expected.sort().values):
         return Mismatch("Every bucket holds keys of its own kind, but not the ones that came in.")
     return None
 
 
 def _sectors_of_runs(keys: Tensor, items: int) -> int:
-    """Whole sectors, and two partial ones wherever a run or a warp's store ends."""
+    """The budget: whole sectors, and two more wherever a bucket's run or a warp's store ends."""
     return len(keys) // 8 + 2 * (BUCKETS * _tiles(keys, items) + len(keys) // 32)
 
 
@@ -470,7 +487,7 @@ def SPLIT_TILE(answer: Answer) -> str:
             answer,
             partial(_split, items=items, first=first),
             cases,
-            torch.clone,
+            _by_bucket,
             before=SCANS + _BUCKET_OF,
             after=_CALL_SPLIT_TILE,
             mismatch=_in_buckets,

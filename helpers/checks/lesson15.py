@@ -1,4 +1,8 @@
-"""Checks for "Build the sort". Each answer is tried alone, and then as a part of the whole sort."""
+"""Checks for "Build the sort". Each answer is tried alone, and then as a part of the whole sort.
+
+To try an answer alone, a check compiles it after the course's earlier parts. If the answer is a
+device function, a small kernel of the check's own, `_CALL_...`, calls it.
+"""
 
 import dataclasses
 import itertools
@@ -12,58 +16,55 @@ from gpusim.core.poison import is_poison, poison_
 from helpers import compare, units
 from helpers.checks.whole_sort import check_whole_sort
 from helpers.compare import Mismatch
-from helpers.exercises import Answer, Budget, Wrong, check_cuda, exercise, fresh
-from helpers.exercises.cuda_checks import check_integers_only, compiled
-from helpers.exercises.failures import adding
-from helpers.exercises.kernel_checks import Case
+from helpers.exercises import (
+    Answer,
+    Budget,
+    Case,
+    Fault,
+    Mistakes,
+    Wrong,
+    check_cuda,
+    exercise,
+    fresh,
+)
+from helpers.exercises.cuda_checks import (
+    check_integers_only,
+    compiled,
+    faulty_lines,
+    reads_unwritten,
+)
 from helpers.exercises.long_inputs import check_long, check_products
 from helpers.kernels.sort_parts import PARTS, Settings, constants, sample_sort, to_keys
 from helpers.tracing import Trace
 
 Tensor = torch.Tensor
 THREADS, INT_MIN, INT_MAX = 256, -(2**31), 2**31 - 1
-SMALL = Settings(capacity=1024, bins=512, items=8)  # none of these is a full-size number
+SMALL = Settings(capacity=1024, bins=512, items=8)  # an answer must not assume the full sizes
 TILE = THREADS * SMALL.items
 
 
-def around(name: str, settings: Settings) -> tuple[str, str]:
-    """The course's own C++ before the part `name`, and after it."""
-    at, texts = list(PARTS).index(name), list(PARTS.values())
-    return constants(settings) + "".join(texts[:at]), "".join(texts[at + 1 :])
+def _before(name: str, settings: Settings = SMALL) -> str:
+    """The constants, and the course's own C++ for the parts that come before `name`."""
+    return constants(settings) + "".join(list(PARTS.values())[: list(PARTS).index(name)])
 
 
-def check_part(
-    answer: Answer,
-    name: str,
-    run: Callable[..., Any],
-    cases: list[Case],
-    reference: Callable[..., Any],
-    words: Callable[..., str],
-    harness: str = "",
-    **options: Any,
-) -> list[Trace]:
-    """`check_cuda` after the earlier parts. `words(*case)` describes a case to the learner."""
-    before, _ = around(name, SMALL)
-    options |= {"before": before, "after": harness, "words": lambda case: words(*case)}
-    return check_cuda(answer, run, cases, reference, **options)
-
-
-def lengths(starts: Tensor) -> str:
-    return ", ".join(f"{n:,}" for n in starts.diff().tolist())
-
-
-def check_in_the_sort(answer: Answer, name: str) -> None:
-    """At full size, among all the other parts, and through two levels."""
+def _check_in_the_sort(answer: Answer, name: str) -> None:
+    """Try the answer as the part `name` of the whole sort, at full size and through two levels."""
     settings = Settings(fanout=4)
-    whole = compiled(answer, partial(_sort, settings=settings), *around(name, settings))
-    check_whole_sort(whole, 9000)
+    after = "".join(list(PARTS.values())[list(PARTS).index(name) + 1 :])
+    run = partial(_sort, settings=settings)
+    check_whole_sort(compiled(answer, run, _before(name, settings), after), 9000)
 
 
 def _sort(kernels: Any, x: Tensor, settings: Settings) -> Tensor:
     return sample_sort(kernels, settings, x)
 
 
-def ints(*values: int) -> Tensor:
+def _lengths(starts: Tensor) -> str:
+    return ", ".join(f"{n:,}" for n in starts.diff().tolist())
+
+
+def _ints(*values: int) -> Tensor:
     return torch.tensor(values, dtype=torch.int32)
 
 
@@ -96,15 +97,22 @@ def _group(kernels: Any, keys: Tensor, low: int, shift: int) -> Tensor:
     return out
 
 
-def _grouped_by_bin(out: Tensor, case: Case) -> Mismatch | None:
-    keys, low, shift = case
+def _keys_and_bins(keys: Tensor, low: int, shift: int) -> tuple[Tensor, Tensor]:
+    """The keys in ascending order, which is one right way to group them, and the bin of each."""
+    ascending = keys.sort().values
+    return ascending, (ascending.long() - low) >> shift
+
+
+def _grouping_mismatch(out: Tensor, expected: tuple[Tensor, Tensor]) -> Mismatch | None:
+    """Within a bin, the keys may be in any order. `out` has the counters, and then the keys."""
+    keys, right_bins = expected
     ends, grouped = out[: SMALL.bins], out[SMALL.bins :]
     shown = f"grouped  {compare.excerpt(grouped)}"
-    if not torch.equal(grouped.sort().values, keys.sort().values):
-        raw = torch.equal(to_keys(grouped).sort().values, keys.sort().values)
+    if not torch.equal(grouped.sort().values, keys):
+        raw = torch.equal(to_keys(grouped).sort().values, keys)
         why = "the floats' bits, and has to hold keys" if raw else "other keys than came in"
         return Mismatch(f"`grouped` holds {why}.", None, shown)
-    bins = (grouped.long() - low) >> shift
+    bins = right_bins[torch.searchsorted(keys, grouped)]
     if (p := _first(bins.diff() < 0)) is not None:
         reason = f"`grouped[{p}]` is in bin {bins[p]}, and the next key is in bin {bins[p + 1]}."
         return Mismatch(reason, None, shown)
@@ -118,11 +126,6 @@ def _grouped_by_bin(out: Tensor, case: Case) -> Mismatch | None:
     return None
 
 
-def _the_case(*case: Any) -> Case:
-    """As a reference, for results that may take several forms: `mismatch` then gets the case."""
-    return case
-
-
 @exercise(
     "Group by bin",
     "A loop over the keys is `for (int p = threadIdx.x; p < count; p += THREADS)`. A key's counter "
@@ -133,23 +136,32 @@ def _the_case(*case: Any) -> Case:
     "key's place in `grouped`.",
 )
 def GROUP_BY_BIN(answer: Answer) -> str:
-    def words(keys: Tensor, low: int, shift: int) -> str:
+    def words(case: Case) -> str:
+        keys, low, shift = case
         numbers = f"count = {len(keys)}, low = {low}, shift = {shift} and BINS = {SMALL.bins}"
         return f"{numbers} (`in` is shown as keys)"
 
+    def bin_of_bits(trace: Trace) -> bool:
+        return any("bin_of(in[" in line.text for line in faulty_lines(trace))
+
     cases = [
-        (ints(27, 3, 14, 30, 9, 12, 1, 14, 25, 6), 1, 3),
-        (ints(-5), -5, 0),
+        (_ints(27, 3, 14, 30, 9, 12, 1, 14, 25, 6), 1, 3),
+        (_ints(-5), -5, 0),
         (_random_ints(300, -100, 412), -100, 0),
         (_random_ints(SMALL.capacity, INT_MIN, INT_MAX), INT_MIN, 23),
     ]
-    options: dict[str, Any] = {"harness": _CALL_GROUP_BY_BIN, "mismatch": _grouped_by_bin}
-    with adding(
-        "`bin_of` takes a key, and `in` holds bits. Use `to_key`.",
-        r"bin_of\(in\[",
-    ):
-        check_part(answer, "GROUP_BY_BIN", _group, cases, _the_case, words, **options)
-    check_in_the_sort(answer, "GROUP_BY_BIN")
+    check_cuda(
+        answer,
+        _group,
+        cases,
+        _keys_and_bins,
+        before=_before("GROUP_BY_BIN"),
+        after=_CALL_GROUP_BY_BIN,
+        mistakes={"`bin_of` takes a key, and `in` holds bits. Use `to_key`.": Fault(bin_of_bits)},
+        mismatch=_grouping_mismatch,
+        words=words,
+    )
+    _check_in_the_sort(answer, "GROUP_BY_BIN")
     return "The keys lie bin by bin, and each counter marks the end of its bin."
 
 
@@ -167,24 +179,29 @@ def _places(kernels: Any, grouped: Tensor, bins: Tensor) -> Tensor:
     return out
 
 
-def _sorting_places(places: Tensor, case: Case) -> Mismatch | None:
-    grouped, bins = case
-    shown = f"places   {compare.excerpt(places, shown=16)}"
+def _sorted_bins(grouped: Tensor, bins: Tensor) -> list[tuple[Tensor, Tensor]]:
+    """For each bin, its keys as they are given, and as they have to be once they are placed."""
+    return [(keys, keys.sort().values) for keys in grouped.split(bins.diff().tolist())]
+
+
+def _places_mismatch(places: Tensor, expected: list[tuple[Tensor, Tensor]]) -> Mismatch | None:
+    """Equal keys may take their places in any order."""
     if is_poison(places).any():
         return Mismatch("`place_of` returns no value.")
-    for begin, end in itertools.pairwise(bins.tolist()):
-        wanted, taken = grouped[begin:end].sort().values, dict[int, int]()
-        for p in range(begin, end):
-            place, who = int(places[p]), f"The key {grouped[p]}, at p = {p},"
+    end, taken = 0, dict[int, int]()
+    for keys, wanted in expected:
+        begin, end = end, end + len(keys)
+        for p, key in enumerate(keys, start=begin):
+            place, who = int(places[p]), f"The key {key}, at p = {p},"
             if not begin <= place < end:
                 reason = f"{who} gets place {place}, and its bin has places {begin} to {end - 1}."
-            elif wanted[place - begin] != grouped[p]:
+            elif wanted[place - begin] != key:
                 reason = f"{who} gets place {place}, which belongs to {wanted[place - begin]}."
             elif (other := taken.setdefault(place, p)) != p:
                 reason = f"{who} gets place {place}, and so does the equal key at p = {other}."
             else:
                 continue
-            return Mismatch(reason, None, shown)
+            return Mismatch(reason, None, f"places   {compare.excerpt(places, shown=16)}")
     return None
 
 
@@ -196,23 +213,29 @@ def _sorting_places(places: Tensor, case: Case) -> Mismatch | None:
     "threads that compare them?",
 )
 def PLACE_OF(answer: Answer) -> str:
-    def words(grouped: Tensor, bins: Tensor) -> str:
-        return f"bins of {lengths(bins)} keys"
-
-    crowd = torch.cat([ints(-50), _random_ints(60, -4, 5), ints(50)])
+    crowd = torch.cat([_ints(-50), _random_ints(60, -4, 5), _ints(50)])
     cases = [
-        (ints(3, 1, 6, 12, 9, 10, 25), ints(0, 3, 6, 7)),
-        (ints(3, 1, 14, 9, 14, 12, 14), ints(0, 2, 7)),
-        (crowd, ints(0, 1, 61, 62)),
-        (ints(INT_MAX, 0, INT_MIN, INT_MAX, -1, INT_MIN, INT_MAX - 1), ints(0, 7)),
+        (_ints(3, 1, 6, 12, 9, 10, 25), _ints(0, 3, 6, 7)),
+        (_ints(3, 1, 14, 9, 14, 12, 14), _ints(0, 2, 7)),
+        (crowd, _ints(0, 1, 61, 62)),
+        (_ints(INT_MAX, 0, INT_MIN, INT_MAX, -1, INT_MIN, INT_MAX - 1), _ints(0, 7)),
     ]
-    options: dict[str, Any] = {"harness": _CALL_PLACE_OF, "mismatch": _sorting_places}
-    check_part(answer, "PLACE_OF", _places, cases, _the_case, words, **options)
-    alone = (torch.arange(500, dtype=torch.int32), ints(490, 493))
-    trace = compiled(answer, _places, around("PLACE_OF", SMALL)[0], _CALL_PLACE_OF).trace(*alone)
-    if trace.reads(0)[:490].any() or trace.reads(0)[493:].any():
+    before = _before("PLACE_OF")
+    check_cuda(
+        answer,
+        _places,
+        cases,
+        _sorted_bins,
+        before=before,
+        after=_CALL_PLACE_OF,
+        mismatch=_places_mismatch,
+        words=lambda case: f"bins of {_lengths(case[1])} keys",
+    )
+    grouped, one_bin = torch.arange(500, dtype=torch.int32), _ints(490, 493)
+    reads = compiled(answer, _places, before, _CALL_PLACE_OF).trace(grouped, one_bin).reads(0)
+    if reads[:490].any() or reads[493:].any():
         raise Wrong("The places are right, but it reads keys outside the bin. That is much slower.")
-    check_in_the_sort(answer, "PLACE_OF")
+    _check_in_the_sort(answer, "PLACE_OF")
     return "Every key gets a place of its own, also among equal keys."
 
 
@@ -235,35 +258,40 @@ def _splitters(kernels: Any, picks: Tensor) -> Tensor:
     return out
 
 
-def _fault_in_splitters(splitters: list[int], picks: list[int]) -> str:
-    lowest = [INT_MIN, *(splitter + 1 for splitter in splitters)]
-    alone = {high for low, high in zip(lowest, splitters, strict=False) if low == high}
+def _allowed_splitters(picks: Tensor) -> list[tuple[int, ...]]:
+    """What each splitter may be: its pick, or one less if that is repeated and not the last."""
+    keys = picks.tolist()
+    return [(k, k - 1) if keys.count(k) > 1 else (k,) for k in keys[:-1]] + [(keys[-1],)]
+
+
+def _splitters_mismatch(got: Tensor, allowed: list[tuple[int, ...]]) -> Mismatch | None:
+    """Any of the allowed splitters are right, if they ascend and isolate each repeated pick."""
+
+    def wrong(reason: str) -> Mismatch:
+        return Mismatch(reason, None, f"got      {compare.excerpt(got, shown=64)}")
+
+    if is_poison(got).any():
+        return Mismatch("`splitter` returns no value.")
+    splitters, picks = got.tolist(), [choices[0] for choices in allowed]
     for b, (splitter, pick) in enumerate(zip(splitters, picks, strict=True)):
         if pick == INT_MIN and splitter == INT_MAX:
-            return f"Splitter {b} went below `INT_MIN`, and wrapped around."
+            return wrong(f"Splitter {b} went below `INT_MIN`, and wrapped around.")
         if splitter not in (pick, pick - 1):
-            return f"Splitter {b} is {splitter}, which is neither its pick nor one less."
-        if splitter != pick and (picks.count(pick) == 1 or b == len(picks) - 1):
+            return wrong(f"Splitter {b} is {splitter}, which is neither its pick nor one less.")
+        if splitter not in allowed[b]:
             why = "is the last" if b == len(picks) - 1 else "is picked only once"
-            return f"Splitter {b} went down by 1, though {pick} {why}."
+            return wrong(f"Splitter {b} went down by 1, though {pick} {why}.")
         if b and splitter < splitters[b - 1]:
-            return f"Splitter {b} is smaller than the one before it."
+            return wrong(f"Splitter {b} is smaller than the one before it.")
+    lowest = [INT_MIN, *(splitter + 1 for splitter in splitters)]  # the least key of each bucket
+    alone = {high for low, high in zip(lowest, splitters, strict=False) if low == high}
     for key in picks:
         if picks.count(key) > 1 and key not in alone:
-            return (
+            return wrong(
                 f"{key} is picked {picks.count(key)} times, and no bucket holds only that key. "
                 f"That takes a splitter of {key - 1}, and next to it one of {key}."
             )
-    return ""
-
-
-def _with_own_buckets(splitters: Tensor, picks: Tensor) -> Mismatch | None:
-    if is_poison(splitters).any():
-        return Mismatch("`splitter` returns no value.")
-    fault = _fault_in_splitters(splitters.tolist(), picks.tolist())
-    return (
-        Mismatch(fault, None, f"got      {compare.excerpt(splitters, shown=64)}") if fault else None
-    )
+    return None
 
 
 @exercise(
@@ -273,8 +301,9 @@ def _with_own_buckets(splitters: Tensor, picks: Tensor) -> Mismatch | None:
     "Return one less if the next pick is the same, and your own is above `INT_MIN`.",
 )
 def SPLITTER(answer: Answer) -> str:
-    def words(picks: Tensor) -> str:
-        return f"a fanout of {len(picks)}, and the picks below as its input"
+    def reads_past_the_sample(trace: Trace) -> bool:
+        strays = [stray for stray in trace.out_of_bounds if stray.tensor == "sample"]
+        return any(stray.size <= stray.index < 2 * stray.size for stray in strays)
 
     picks = [
         (2, 5, 7, 9),
@@ -286,17 +315,40 @@ def SPLITTER(answer: Answer) -> str:
         (1, 2, INT_MAX),
         _random_ints(40, -20, 20).sort().values.tolist(),
     ]
-    cases = [(ints(*some, INT_MAX),) for some in picks]
-    options: dict[str, Any] = {"harness": _CALL_SPLITTER, "mismatch": _with_own_buckets}
-    with adding("There is no pick after the last one.", r"sample\[1,?\d{3}\]"):
-        check_part(answer, "SPLITTER", _splitters, cases, torch.clone, words, **options)
-    check_in_the_sort(answer, "SPLITTER")
+    check_cuda(
+        answer,
+        _splitters,
+        [(_ints(*some, INT_MAX),) for some in picks],
+        _allowed_splitters,
+        before=_before("SPLITTER"),
+        after=_CALL_SPLITTER,
+        mistakes={"There is no pick after the last one.": Fault(reads_past_the_sample)},
+        mismatch=_splitters_mismatch,
+        words=lambda case: f"a fanout of {len(case[0])}, and the picks below as its input",
+    )
+    _check_in_the_sort(answer, "SPLITTER")
     return "Each common key has a bucket to itself, at both ends of the range too."
 
 
+# What the checks of the kernels `count` and `split` share. Each works on one level of the sort.
+
 LONG = 270_000  # keys in 4 buckets: at least one gets more than 16 bits can count
 _LONG_SECONDS = 60
-_SPARE_TILES = 2
+_SPARE_TILES = 2  # that a block may read beyond its fair share of a segment
+_NO_SPLITTERS = {
+    "`load_splitters` fills that table, if all threads call it.": Fault(
+        lambda trace: reads_unwritten(trace, "table")
+    )
+}
+# For each traced case: the sizes of its segments, the fanout, and gridDim.x.
+_LEVELS = [
+    ([10], 4, 1),
+    ([5, 9], 4, 1),
+    ([2 * TILE + 301], 7, 1),
+    ([3 * TILE + 3, 0, 1, 2 * TILE], 5, 2),
+    ([300, 2], THREADS, 3),
+    ([12 * TILE + 5], 4, 8),  # so many blocks and tiles that an unfair share stands out
+]
 
 
 def _level(sizes: list[int], fanout: int, blocks: int) -> Case:
@@ -304,28 +356,16 @@ def _level(sizes: list[int], fanout: int, blocks: int) -> Case:
     x = torch.cat([fresh(n, low=-30 + 7 * s, high=30 + 9 * s) for s, n in enumerate(sizes)])
     splitters = to_keys(fresh(len(sizes), fanout, low=-30, high=50).sort().values)
     splitters[:, -1] = INT_MAX
-    return x, ints(0, *itertools.accumulate(sizes)), splitters.flatten(), fanout, blocks
+    return x, _ints(0, *itertools.accumulate(sizes)), splitters.flatten(), fanout, blocks
 
 
-def _level_in_words(
-    x: Tensor, starts: Tensor, _: Tensor, fanout: int, blocks: int, *rest: Any
-) -> str:
-    segments = f"{units.plural(len(starts) - 1, 'segment')} of {lengths(starts)} keys"
+def _level_in_words(case: Case) -> str:
+    _, starts, _, fanout, blocks = case[:5]
+    segments = f"{units.plural(len(starts) - 1, 'segment')} of {_lengths(starts)} keys"
     return f"{segments}, a fanout of {fanout} and gridDim.x = {blocks}"
 
 
-def _levels() -> list[Case]:
-    return [
-        _level([10], 4, 1),
-        _level([5, 9], 4, 1),
-        _level([2 * TILE + 301], 7, 1),
-        _level([3 * TILE + 3, 0, 1, 2 * TILE], 5, 2),
-        _level([300, 2], THREADS, 3),
-        _level([12 * TILE + 5], 4, 8),  # so many blocks and tiles that an unfair share stands out
-    ]
-
-
-def buckets_of(x: Tensor, starts: Tensor, splitters: Tensor, fanout: int) -> Tensor:
+def _buckets_of(x: Tensor, starts: Tensor, splitters: Tensor, fanout: int) -> Tensor:
     """The bucket of the float at each place, numbered over all segments."""
     segments = zip(
         splitters.view(-1, fanout), to_keys(x).split(starts.diff().tolist()), strict=True
@@ -335,13 +375,12 @@ def buckets_of(x: Tensor, starts: Tensor, splitters: Tensor, fanout: int) -> Ten
     )
 
 
-def bucket_sizes(
-    x: Tensor, starts: Tensor, splitters: Tensor, fanout: int, blocks: int = 0
-) -> Tensor:
-    return torch.bincount(buckets_of(x, starts, splitters, fanout), minlength=len(splitters)).int()
+def _bucket_sizes(x: Tensor, starts: Tensor, splitters: Tensor, fanout: int, *_: Any) -> Tensor:
+    return torch.bincount(_buckets_of(x, starts, splitters, fanout), minlength=len(splitters)).int()
 
 
 def _check_shares(trace: Trace, case: Case) -> None:
+    """Raise Wrong if one block reads far more than its share of a segment."""
     _, starts, _, _, blocks, *_ = case
     (launch,) = trace.launches
     read: Counter[tuple[int, ...]] = Counter()
@@ -358,47 +397,24 @@ def _check_shares(trace: Trace, case: Case) -> None:
             )
 
 
-def check_level(
+def _check_long_segments(
     answer: Answer,
     name: str,
     run: Callable[..., Any],
+    level: Callable[[list[int], int, int], Case],
     reference: Callable[..., Any],
-    prepared: Callable[[Case], Case] = tuple,
-    mismatch: Callable[[Any, Any], Mismatch | None] = compare.exact_mismatch,
-    **options: Any,
-) -> None:
-    """For a kernel whose blocks share out the segments. `prepared` adds its further arguments."""
-    cases = [prepared(case) for case in _levels()]
-    options |= {"also": _check_shares, "mismatch": mismatch}
-    unfilled = r"table\[\d+\] before any thread"
-    with adding("`load_splitters` fills that table, if all threads call it.", unfilled):
-        check_part(answer, name, run, cases, reference, _level_in_words, **options)
-    _check_at_length(answer, name, run, reference, prepared, mismatch)
-    check_in_the_sort(answer, name)
-
-
-def _check_at_length(
-    answer: Answer,
-    name: str,
-    run: Callable[..., Any],
-    reference: Callable[..., Any],
-    prepared: Callable[[Case], Case],
     mismatch: Callable[[Any, Any], Mismatch | None],
 ) -> None:
-    """On segments that are too long to trace, where an index can outgrow its type."""
-
-    def words(case: Case) -> str:
-        return _level_in_words(*case)
-
-    before, _ = around(name, SMALL)
+    """Try segments that are too long to trace, where an index can outgrow its type."""
+    before = _before(name)
     check_integers_only(answer, name.lower(), before)
     alone = dataclasses.replace(compiled(answer, run, before), seconds=_LONG_SECONDS)
     # A prime number of blocks leaves large remainders, which an answer may multiply too.
-    x, _, splitters, fanout, _, *rest = prepared(_level([4], 4, 1))
-    check_products(alone, (x, ints(0, 10**9), splitters, fanout, 200_003, *rest), words)
+    x, _, splitters, fanout, _, *rest = level([4], 4, 1)
+    check_products(alone, (x, _ints(0, 10**9), splitters, fanout, 200_003, *rest), _level_in_words)
     for blocks in (1, 300):
-        case = prepared(_level([LONG], 4, blocks))
-        check_long(alone, case, reference, mismatch=mismatch, words=words)
+        case = level([LONG], 4, blocks)
+        check_long(alone, case, reference, mismatch=mismatch, words=_level_in_words)
 
 
 def _count(
@@ -431,14 +447,15 @@ def COUNT(answer: Answer) -> str:
     def first_keys(
         x: Tensor, starts: Tensor, splitters: Tensor, fanout: int, blocks: int
     ) -> Tensor:
-        buckets = buckets_of(x, starts, splitters, fanout)
+        buckets = _buckets_of(x, starts, splitters, fanout)
         early = torch.arange(len(x)) - starts[buckets // fanout] < blocks * THREADS
         return torch.bincount(buckets[early], minlength=len(splitters)).int()
 
-    mistakes = {
+    mistakes: Mistakes = {
+        **_NO_SPLITTERS,
         "Each thread counts only one key. A segment can be longer than its blocks.": first_keys,
         "Every block counts the whole segment. Share it out by `blockIdx.x`.": (
-            lambda *case: bucket_sizes(*case) * case[-1]
+            lambda *case: _bucket_sizes(*case) * case[-1]
         ),
     }
     atomics = Budget(
@@ -446,15 +463,20 @@ def COUNT(answer: Answer) -> str:
         lambda x, starts, _, fanout, blocks: THREADS * blocks * (len(starts) - 1),
         "Count in shared memory, and add each bucket's total once.",
     )
-    budgets = [atomics, Budget("sectors_read", _sectors_of_one_read, _COALESCED)]
-    check_level(
+    check_cuda(
         answer,
-        "COUNT",
         _count,
-        bucket_sizes,
+        [_level(*level) for level in _LEVELS],
+        _bucket_sizes,
+        before=_before("COUNT"),
         mistakes=mistakes,
-        budgets=budgets,
+        budgets=[atomics, Budget("sectors_read", _sectors_of_one_read, _COALESCED)],
+        mismatch=compare.exact_mismatch,
+        also=_check_shares,
+        words=_level_in_words,
     )
+    _check_long_segments(answer, "COUNT", _count, _level, _bucket_sizes, compare.exact_mismatch)
+    _check_in_the_sort(answer, "COUNT")
     return f"Right on several grids, for segments of 0 to {LONG:,} keys."
 
 
@@ -467,29 +489,38 @@ def _split(
     blocks: int,
     cursors: Tensor,
 ) -> Tensor:
-    out = poison_(torch.empty_like(x))  # a long one would start as zeros, and 0 is among the keys
+    out = poison_(torch.empty_like(x))  # a long `empty` tensor starts as zeros, and 0 is a key
     grid = (blocks, len(starts) - 1)
     bits, out_bits = x.view(torch.int32), out.view(torch.int32)
     kernels.split[grid, THREADS](bits, starts, splitters, fanout, cursors.clone(), out_bits)
     return out
 
 
-def _in_buckets(out: Tensor, case: Case) -> Mismatch | None:
-    """The order within a bucket is free."""
-    x, starts, splitters, fanout, *_ = case
-    wanted = buckets_of(x, starts, splitters, fanout)
-    places = wanted.sort().values
-    for b in wanted.unique().tolist():
-        got = out[places == b]
-        if not torch.equal(got.sort().values, x[wanted == b].sort().values):
-            fault = (
-                "is not filled (see the `?`)" if is_poison(got).any() else "holds the wrong keys"
-            )
-            at = _first(is_poison(got)) or 0
-            expected, shown = compare.excerpt(x[wanted == b], at), compare.excerpt(got, at)
-            detail = f"expected {expected}\ngot      {shown}"
-            where = f"Bucket {b % fanout} of segment {b // fanout}"
-            return Mismatch(f"{where} {fault}. Its keys may be in any order.", None, detail)
+def _with_cursors(sizes: list[int], fanout: int, blocks: int) -> Case:
+    """A `_level`, and the place in the result at which each of its buckets starts."""
+    case = _level(sizes, fanout, blocks)
+    counts = torch.nn.functional.pad(_bucket_sizes(*case), (0, THREADS))
+    return *case, (counts.cumsum(0) - counts).int()
+
+
+def _keys_by_bucket(
+    x: Tensor, starts: Tensor, splitters: Tensor, fanout: int, *_: Any
+) -> dict[tuple[int, int], Tensor]:
+    """The keys of each (segment, bucket) that has any, in the order of the result."""
+    buckets = _buckets_of(x, starts, splitters, fanout)
+    return {divmod(b, fanout): x[buckets == b] for b in buckets.unique().tolist()}
+
+
+def _split_mismatch(out: Tensor, expected: dict[tuple[int, int], Tensor]) -> Mismatch | None:
+    """Within a bucket, the keys may be in any order."""
+    pieces = out.split([len(keys) for keys in expected.values()])
+    for ((segment, bucket), keys), got in zip(expected.items(), pieces, strict=True):
+        if not torch.equal(got.sort().values, keys.sort().values):
+            gap = _first(is_poison(got))
+            fault = "holds the wrong keys" if gap is None else "is not filled (see the `?`)"
+            wanted, shown = compare.excerpt(keys, gap or 0), compare.excerpt(got, gap or 0)
+            reason = f"Bucket {bucket} of segment {segment} {fault}. Its keys may be in any order."
+            return Mismatch(reason, None, f"expected {wanted}\ngot      {shown}")
     return None
 
 
@@ -502,26 +533,27 @@ def _in_buckets(out: Tensor, case: Case) -> Mismatch | None:
     "`cursors + blockIdx.y * fanout`.",
 )
 def SPLIT(answer: Answer) -> str:
-    def with_cursors(case: Case) -> Case:
-        sizes = torch.nn.functional.pad(bucket_sizes(*case), (0, THREADS))
-        return *case, (sizes.cumsum(0) - sizes).int()
-
     def per_tile(x: Tensor, starts: Tensor, *_: Any) -> int:
         return THREADS * (len(x) // TILE + len(starts) * 3)
 
-    budgets = [Budget("atomics", per_tile, "Give `split_tile` whole tiles, and let it reserve.")]
-    check_level(
+    check_cuda(
         answer,
-        "SPLIT",
         _split,
-        _the_case,
-        with_cursors,
-        mismatch=_in_buckets,
-        budgets=budgets,
+        [_with_cursors(*level) for level in _LEVELS],
+        _keys_by_bucket,
+        before=_before("SPLIT"),
+        mistakes=_NO_SPLITTERS,
+        budgets=[Budget("atomics", per_tile, "Give `split_tile` whole tiles, and let it reserve.")],
+        mismatch=_split_mismatch,
+        also=_check_shares,
+        words=_level_in_words,
     )
+    _check_long_segments(answer, "SPLIT", _split, _with_cursors, _keys_by_bucket, _split_mismatch)
+    _check_in_the_sort(answer, "SPLIT")
     return f"Every key reaches its bucket, on several grids, for segments of 0 to {LONG:,} keys."
 
 
+# `finish` sorts in place, but a check wants a result that a kernel wrote, so this one copies it.
 _COPY_OUT = """
 __global__ void check(const int* keys, int* out) { out[blockIdx.x] = keys[blockIdx.x]; }
 """
@@ -534,8 +566,9 @@ def _finish(kernels: Any, x: Tensor, starts: Tensor, splitters: Tensor, fanout: 
     return out
 
 
-def _last_level(buckets: list[tuple[int, float, float]], fanout: int) -> Case:
-    """From each bucket's size and its lowest and highest float. Those are among its keys."""
+def _last_level(*buckets: tuple[int, float, float]) -> Case:
+    """A case for `finish`, from each bucket's size and the lowest and highest floats in it."""
+    fanout = 4
     pieces = [
         torch.cat([torch.tensor([high, low]), low + (high - low) * torch.rand(n)])[:n]
         for n, low, high in buckets
@@ -546,7 +579,7 @@ def _last_level(buckets: list[tuple[int, float, float]], fanout: int) -> Case:
         if low == high and b % fanout:
             splitters[b - 1] = splitters[b] - 1
     splitters[fanout - 1 :: fanout] = INT_MAX
-    starts = ints(0, *itertools.accumulate(n for n, _, _ in buckets))
+    starts = _ints(0, *itertools.accumulate(n for n, _, _ in buckets))
     return torch.cat(pieces), starts, splitters, fanout
 
 
@@ -559,36 +592,48 @@ def _last_level(buckets: list[tuple[int, float, float]], fanout: int) -> Case:
 )
 def FINISH(answer: Answer) -> str:
     full, inf, just_above_1 = SMALL.capacity, torch.inf, 1 + 2.0**-23
-    fitting = _last_level([(full, -9, -1), (0, 0, 0.5), (1, 2, 3), (full - 1, 4, 9)], 4)
+    fitting = _last_level((full, -9, -1), (0, 0, 0.5), (1, 2, 3), (full - 1, 4, 9))
     common = [(1100, -inf, -inf), (0, -2, -1), (700, 5, 5), (0, 6, 7)]
-    only_equal = _last_level([*common, *common], 4)
-    cases = [
-        _last_level([(3, -4, -1), (2, 1, 3), (4, 5, 6), (2, 7, 9)], 4),
-        _last_level([(2, -1, 1 - 2.0**-24), (6, 1, just_above_1), (3, 2, 3), (2, 4, 5)] * 2, 4),
-        _last_level([(3, -9e30, -1e30), (3, 1e30, 2e30), (2, 3e30, 4e30), (2, 5e30, 6e30)], 4),
-        fitting,
-        _last_level([(full + 1, -9, -1), (5, 1, 2), (2 * full + 70, 3, 4), (2, 5, 6)], 4),
-        _last_level([(2, -inf, torch.finfo().min), (2, 1, 3), (2, 4, 5), (2, 6, 7)] * 2, 4),
-        only_equal,
-    ]
+    only_equal = _last_level(*common, *common)
+    close = [(2, -1, 1 - 2.0**-24), (6, 1, just_above_1), (3, 2, 3), (2, 4, 5)]
+    lowest = [(2, -inf, torch.finfo().min), (2, 1, 3), (2, 4, 5), (2, 6, 7)]
+    cases = {
+        "small": _last_level((3, -4, -1), (2, 1, 3), (4, 5, 6), (2, 7, 9)),
+        "close": _last_level(*close, *close),
+        "far": _last_level((3, -9e30, -1e30), (3, 1e30, 2e30), (2, 3e30, 4e30), (2, 5e30, 6e30)),
+        "fitting": fitting,
+        "oversize": _last_level((full + 1, -9, -1), (5, 1, 2), (2 * full + 70, 3, 4), (2, 5, 6)),
+        "lowest": _last_level(*lowest, *lowest),
+        "only equal": only_equal,
+    }
 
-    def words(x: Tensor, starts: Tensor, _: Tensor, fanout: int) -> str:
-        return f"buckets of {lengths(starts)} keys, a fanout of {fanout} and CAPACITY = {full}"
+    def words(case: Case) -> str:
+        _, starts, _, fanout = case
+        return f"buckets of {_lengths(starts)} keys, a fanout of {fanout} and CAPACITY = {full}"
 
     def each_sorted(x: Tensor, starts: Tensor, *_: Any) -> Tensor:
         return torch.cat([piece.sort().values for piece in x.split(starts.diff().tolist())])
 
-    options: dict[str, Any] = {"harness": _COPY_OUT, "mismatch": compare.exact_mismatch}
-    traces = check_part(answer, "FINISH", _finish, cases, each_sorted, words, **options)
-    if traces[3].launches[0].bytes_written > fitting[0].nbytes:
+    traces = check_cuda(
+        answer,
+        _finish,
+        cases.values(),
+        each_sorted,
+        before=_before("FINISH"),
+        after=_COPY_OUT,
+        mismatch=compare.exact_mismatch,
+        words=words,
+    )
+    finish = {name: trace.launches[0] for name, trace in zip(cases, traces, strict=True)}
+    if finish["fitting"].bytes_written > fitting[0].nbytes:
         raise Wrong(
             "It is right, but a bucket of up to `CAPACITY` keys, or of exactly that many, is "
             "written twice. It fits, so `sort_block` is enough."
         )
-    if any(access.tensor == "data" for access in traces[-1].launches[0].accesses):
+    if any(access.tensor == "data" for access in finish["only equal"].accesses):
         raise Wrong(
             "It is right, but it reads a bucket that can hold only one value. The check has one of "
             "5s, and one of minus infinity at the front of each segment."
         )
-    check_in_the_sort(answer, "FINISH")
+    _check_in_the_sort(answer, "FINISH")
     return "It sorts what fits, copes with what does not, and leaves equal keys alone."

@@ -1,7 +1,7 @@
 """Checks for "Make it fast". Each answer is held to a count, and then tried in the whole sort."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -11,19 +11,18 @@ from gpusim.core.poison import is_poison
 from helpers import compare
 from helpers.checks.whole_sort import IN_THE_SORT, check_whole_sort
 from helpers.compare import Mismatch
-from helpers.exercises import Answer, Budget, Wrong, check_cuda, exercise, fresh
-from helpers.exercises.cuda_checks import compiled
-from helpers.exercises.failures import adding, failure
-from helpers.exercises.kernel_checks import Case
+from helpers.exercises import Answer, Budget, Case, Fault, Wrong, check_cuda, exercise, fresh
+from helpers.exercises.cuda_checks import compiled, faulty_lines, source_of
+from helpers.exercises.failures import failure
+from helpers.exercises.rules.traced import cuda_launches, first_fault
 from helpers.kernels import sort_parts, tuned_sort
 from helpers.kernels.sort_parts import Settings, from_keys
 from helpers.kernels.tuned_sort import ORDER, PLAIN, TUNED, Version
-from helpers.tracing import Trace
-from helpers.tracing.traces import only_launch
+from helpers.tracing import Access, Race, Trace
 
 Tensor = torch.Tensor
 THREADS, INT_MIN, INT_MAX = 256, -(2**31), 2**31 - 1
-SMALL = Settings(capacity=4352, bins=1024, items=8)  # none of these is a full-size number
+SMALL = Settings(capacity=4352, bins=1024, items=8)  # an answer must not assume the full sizes
 TILE = THREADS * SMALL.items
 
 
@@ -31,26 +30,13 @@ def _parts(version: Version, names: tuple[str, ...]) -> str:
     return "".join(version.get(name, "") for name in names)
 
 
-def _before(needs: tuple[str, ...]) -> str:
+def _before(*needs: str) -> str:
     """The small constants, lesson 14's functions, and the parts that an answer `needs`."""
     return sort_parts.constants(SMALL) + _parts(TUNED, (*ORDER[: ORDER.index("KEYS") + 1], *needs))
 
 
-def _check_part(
-    answer: Answer,
-    needs: tuple[str, ...],
-    harness: str,
-    run: Callable[..., Any],
-    cases: list[Case],
-    reference: Callable[..., Any],
-    **options: Any,
-) -> list[Trace]:
-    before = _before(needs)
-    return check_cuda(answer, run, cases, reference, before=before, after=harness, **options)
-
-
 def _check_in_the_sort(answer: Answer, name: str, version: Version = TUNED) -> None:
-    """At full size, among all the other parts."""
+    """Try the answer as the part `name` of the whole sort, with the full-size constants."""
     at, settings = ORDER.index(name), version["settings"]
     before = sort_parts.constants(settings) + _parts(version, ORDER[:at])
     run = partial(_sort, labelled="LABEL" in version, settings=settings)
@@ -69,6 +55,25 @@ def _sort(kernels: Any, x: Tensor, labelled: bool, settings: Settings) -> Tensor
 
 def _ints(n: int, low: int, high: int) -> Tensor:
     return fresh(n, low=low, high=high, dtype=torch.int32)
+
+
+def _shared_loads(trace: Trace) -> list[Access]:
+    (launch,) = cuda_launches(trace)
+    return [access for access in launch.shared_accesses if access.kind == "load"]
+
+
+def _count_shared_loads(trace: Trace) -> int:
+    """Each thread's loads count separately."""
+    return sum(int(load.active.sum()) for load in _shared_loads(trace))
+
+
+def _needs_a_barrier(trace: Trace) -> bool:
+    """Whether the first fault is a race between two lines, which a barrier could put in order."""
+    race = first_fault(trace)
+    if not isinstance(race, Race):
+        return False
+    writer, other = race.accesses
+    return writer.where != other.where and (writer.kind, other.kind) != ("atomic", "load")
 
 
 _CALL_SEARCH = """
@@ -112,19 +117,22 @@ def SEARCH(answer: Answer) -> str:
         (_ints(256, -30, 30), table(40, -20, 20)),
         (_ints(4096, INT_MIN, INT_MAX), table(THREADS, INT_MIN, INT_MAX)),
     ]
-    traces = _check_part(answer, (), _CALL_SEARCH, _search, cases, smaller, words=words)
-    launch, warps = only_launch(traces[-1]), len(cases[-1][0]) // 32
-    loads = [s for s in launch.steps if s.site.kind == "load" and s.site.space == "shared"]
-    if (read := sum(len(s.threads) * s.site.width for s in loads) // 4) > 8 * 32 * warps:
+    *_, trace = check_cuda(
+        answer, _search, cases, smaller, before=_before(), after=_CALL_SEARCH, words=words
+    )
+    # The budgets are for the last case, whose keys are random.
+    warps = len(cases[-1][0]) // 32
+    read = sum(int(load.active.sum()) * load.width for load in _shared_loads(trace)) // 4
+    if read > 8 * 32 * warps:
         raise Wrong(
             f"It is right, but reads {read:,} splitters for {32 * warps:,} keys, and may read 8 "
             f"for each, which makes {8 * 32 * warps:,}."
         )
     advice = "That is 8 for each warp's search. Which banks do the splitters of one step lie in?"
-    Budget("bank_conflicts", 8 * warps, advice).check(traces[-1], cases[-1], words(cases[-1]))
+    Budget("bank_conflicts", 8 * warps, advice).check(trace, cases[-1], words(cases[-1]))
     for version in (PLAIN, TUNED):
         _check_in_the_sort(answer, "SEARCH", version)
-    return f"Right, with {launch.bank_conflicts / warps:.1f} bank conflicts in a warp's search."
+    return f"Right, with {trace.bank_conflicts / warps:.1f} bank conflicts in a warp's search."
 
 
 _CALL_DELIVER = """
@@ -146,8 +154,8 @@ __global__ void check(const int* in, const unsigned* all_tags, int count, const 
   deliver(keys, tags, count, starts, shifts, out);
 }
 """
-_GAP = 3  # places of other tiles between our runs in `out`
-_FAR = 70_000  # a place that 16 bits cannot name
+_GAP = 3  # places in `out` between this tile's runs, as if for the keys of other tiles
+_FAR = 70_000  # a place in `out` whose index needs more than 16 bits
 
 
 def _tile(n: int, fanout: int, first: int = 0) -> Case:
@@ -192,7 +200,9 @@ def DELIVER(answer: Answer) -> str:
         return len(keys) // 8 + len(keys) // 32 + 2 * len((tags % THREADS).unique()) + 2
 
     def small_enough(trace: Trace, case: Case) -> None:
-        if (used := only_launch(trace).shared_bytes - 8 * THREADS) > 5 * TILE + TILE // 6:
+        (launch,) = cuda_launches(trace)
+        used = launch.shared_bytes - 8 * THREADS  # without the check's own two arrays
+        if used > 5 * TILE + TILE // 6:
             raise Wrong(
                 f"It is right, but takes {used / TILE:.1f} bytes of shared memory for each key of "
                 f"a tile, and may take 5. This check's `TILE` is {TILE:,}. Do the lengths of your "
@@ -201,13 +211,21 @@ def DELIVER(answer: Answer) -> str:
 
     cases = [_tile(9, 2), _tile(700, THREADS), _tile(TILE - 1, 64, _FAR), _tile(TILE, 32)]
     advice = "Neighbouring threads have to write out neighbouring places of the regrouped tile."
-    mistakes = {
-        "The keys are regrouped, but `shifts` is left out.": partial(_delivered, shifted=False)
-    }
-    options: dict[str, Any] = {"budgets": [Budget("sectors_written", runs, advice)]}
-    options |= {"words": words, "mistakes": mistakes, "also": small_enough}
-    traces = _check_part(answer, (), _CALL_DELIVER, _deliver, cases, _delivered, **options)
-    if (each := _shared_loads(traces[-1]) / TILE) > 6:
+    *_, trace = check_cuda(
+        answer,
+        _deliver,
+        cases,
+        _delivered,
+        before=_before(),
+        after=_CALL_DELIVER,
+        mistakes={
+            "The keys are regrouped, but `shifts` is left out.": partial(_delivered, shifted=False)
+        },
+        budgets=[Budget("sectors_written", runs, advice)],
+        also=small_enough,
+        words=words,
+    )
+    if (each := _count_shared_loads(trace) / TILE) > 6:
         raise Wrong(
             f"It is right, but makes {math.ceil(each)} loads from shared memory for each key, and "
             "may make 6. Four are enough, if the bucket is stored beside the key."
@@ -224,10 +242,6 @@ __global__ void check(int* data, int count, int* out) {
   for (int p = threadIdx.x; p < CAPACITY; p += THREADS) grouped[CAPACITY - 1 - p] = p;
 }
 """
-_WRITE_SORTED_NEEDS = (
-    "`write_sorted` needs all the keys in `grouped`, bin by bin, and each counter of `ends` at the "
-    "end of its bin."
-)
 
 
 def _sort_block(kernels: Any, x: Tensor) -> Tensor:
@@ -244,13 +258,14 @@ def _sort_block(kernels: Any, x: Tensor) -> Tensor:
     "key must not be counted or placed.",
 )
 def SORT_SLOTS(answer: Answer) -> str:
-    full, needs = SMALL.capacity, ("PLACE_OF", "WRITE_SORTED", "BIN_TOOLS")
-    harness = TUNED["SORT_BLOCK"] + _CALL_SORT_SLOTS
+    full = SMALL.capacity
+    before = _before("PLACE_OF", "WRITE_SORTED", "BIN_TOOLS")
+    after = TUNED["SORT_BLOCK"] + _CALL_SORT_SLOTS
 
     def floats(n: int, low: float, high: float) -> Case:
         return (low + (high - low) * torch.rand(n),)
 
-    special: dict[int, str] = {}  # what to say of an input, by its id
+    special: dict[int, str] = {}  # more words for the inputs from `with_key`, by their ids
 
     def with_key(key: int, position: int) -> Case:
         keys = _ints(520, -(2**28), 2**28)
@@ -262,6 +277,7 @@ def SORT_SLOTS(answer: Answer) -> str:
     def words(case: Case) -> str:
         return f"count = {len(case[0]):,} and CAPACITY = {full:,}{special.get(id(case[0]), '')}"
 
+    # An answer may wrongly take one of these keys to mean an empty slot, or miss it in one slot.
     slots = (7, THREADS + 6, 2 * THREADS + 5)
     odd = [with_key(key, position) for key in (INT_MIN, INT_MAX) for position in slots]
     odd += [with_key(key, 7) for key in (INT_MIN + 2**25, INT_MAX - 2**25, 0, -1)]
@@ -269,22 +285,36 @@ def SORT_SLOTS(answer: Answer) -> str:
     def one_read(x: Tensor) -> int:
         return len(x) // 8 + full // 32 + 8  # a slot with no key may read one again
 
-    def check(*cases: Case, **options: Any) -> list[Trace]:
-        options |= {"words": words, "mismatch": compare.sort_mismatch}
-        listed = list(cases)
-        # A fault at a barrier or a shuffle has its advice already.
-        with adding(
-            _WRITE_SORTED_NEEDS,
-            r"(?s)\A(?!.*(between the two|barrier below|shuffle)).*No line of yours",
-        ):
-            return _check_part(
-                answer, needs, harness, _sort_block, listed, compare.sorted_copy, **options
-            )
+    def fails_in_our_code(trace: Trace) -> bool:
+        # A fault at a barrier or a shuffle comes with advice of its own.
+        stuck = any(fault.kind in ("barrier", "warp", "lane") for fault in trace.undefined)
+        source = source_of(answer)
+        in_answer = any(line.text in source for line in faulty_lines(trace))
+        return not (in_answer or stuck or _needs_a_barrier(trace))
+
+    mistakes = {
+        "`write_sorted` needs all the keys in `grouped`, bin by bin, and each counter of `ends` "
+        "at the end of its bin.": Fault(fails_in_our_code)
+    }
+
+    def check(*cases: Case, budgets: Sequence[Budget] = ()) -> list[Trace]:
+        return check_cuda(
+            answer,
+            _sort_block,
+            cases,
+            compare.sorted_copy,
+            before=before,
+            after=after,
+            mistakes=mistakes,
+            budgets=budgets,
+            mismatch=compare.sort_mismatch,
+            words=words,
+        )
 
     check(floats(5, 1, 9), floats(1, -3, -2), floats(300, -9, -1))
     close = check(floats(601, 4096, 4096.1), floats(601, -4096.1, -4096))
     # Values that no key has would widen the bins. That is still right, and far slower.
-    if (loads := max(map(_shared_loads, close)) // 601) > 100:
+    if (loads := max(map(_count_shared_loads, close)) // 601) > 100:
         raise Wrong(
             f"It is right, but on keys that lie close together it makes {loads:,} loads from "
             "shared memory for each key, so the bins are too wide. Do `low` and `high` come from "
@@ -294,18 +324,13 @@ def SORT_SLOTS(answer: Answer) -> str:
     budget = Budget("sectors_read", one_read, "Read each key once, with neighbours side by side.")
     sizes = (full * 2 // 3 + 1, full - 1, full)
     check(*(floats(n, 1, 2) for n in sizes), budgets=[budget])
-    if compiled(answer, _has_local_memory, _before(needs), harness).call():
+    if compiled(answer, _has_local_memory, before, after).call():
         raise Wrong(
             "It is right, but an array is in local memory, and not in registers. The compiler has "
             "to know every index, so loop from 0 to `SLOTS`, with `#pragma unroll`."
         )
     _check_in_the_sort(answer, "SORT_SLOTS")
     return "Right at every size, with one read of each key."
-
-
-def _shared_loads(trace: Trace) -> int:
-    steps = only_launch(trace).steps
-    return sum(len(s.threads) for s in steps if (s.site.space, s.site.kind) == ("shared", "load"))
 
 
 def _has_local_memory(kernels: Any) -> bool:
@@ -330,12 +355,18 @@ def _take_tickets(kernels: Any, buckets: Tensor) -> Tensor:
     return out
 
 
-def _each_its_own(out: Tensor, buckets: Tensor) -> Mismatch | None:
-    tickets, counts = out[: len(buckets)], out[len(buckets) :]
+def _takers(buckets: Tensor) -> list[Tensor]:
+    """For each bucket, a mask of the threads that take a ticket from it."""
+    return [buckets == b for b in range(THREADS + 1)]
+
+
+def _each_its_own(out: Tensor, takers: list[Tensor]) -> Mismatch | None:
+    """A bucket may hand its tickets out in any order. `out` has the tickets, then the counters."""
+    tickets, counts = out[: -len(takers)], out[-len(takers) :]
     if is_poison(tickets).any():
         return Mismatch("`take_ticket` returns no value in some lanes.")
-    for b, size in enumerate(torch.bincount(buckets, minlength=len(counts)).tolist()):
-        got = tickets[buckets == b]
+    for b, threads in enumerate(takers):
+        got, size = tickets[threads], int(threads.sum())
         if counts[b] != size:
             return Mismatch(f"{size} threads want bucket {b}, and its counter ends at {counts[b]}.")
         if not torch.equal(got.sort().values, torch.arange(size, dtype=torch.int32)):
@@ -384,11 +415,17 @@ def TAKE_TICKET(answer: Answer) -> str:
         "warps of both kinds": torch.cat([by_warp(9), _ints(256, 0, THREADS), by_warp(3)]),
     }
     names = {id(buckets): name for name, buckets in cases.items()}
-    budget = Budget("shared_atomics", allowed, "A warp whose lanes agree may make only one.")
-    options: dict[str, Any] = {"budgets": [budget], "mismatch": _each_its_own}
-    options["words"] = lambda case: names[id(case[0])]
-    listed = [(buckets,) for buckets in cases.values()]
-    with adding("Like the split, the check calls it again at once.", "between the two"):
-        _check_part(answer, (), _CALL_TAKE_TICKET, _take_tickets, listed, torch.clone, **options)
+    check_cuda(
+        answer,
+        _take_tickets,
+        [(buckets,) for buckets in cases.values()],
+        _takers,
+        before=_before(),
+        after=_CALL_TAKE_TICKET,
+        mistakes={"Like the split, the check calls it again at once.": Fault(_needs_a_barrier)},
+        budgets=[Budget("shared_atomics", allowed, "A warp whose lanes agree may make only one.")],
+        mismatch=_each_its_own,
+        words=lambda case: names[id(case[0])],
+    )
     _check_in_the_sort(answer, "TAKE_TICKET")
     return "Every lane gets a ticket of its own, and a warp that agrees makes one atomic."

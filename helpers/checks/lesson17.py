@@ -8,9 +8,19 @@ from typing import Any
 import torch
 from gpusim.core.poison import is_poison
 from helpers import compare
-from helpers.exercises import Answer, Wrong, check_kernel, exercise, fresh
+from helpers.exercises import (
+    Answer,
+    Case,
+    Clue,
+    Control,
+    Mistakes,
+    Wrong,
+    check_kernel,
+    exercise,
+    fresh,
+)
 from helpers.exercises.failures import NotAttempted
-from helpers.exercises.kernel_checks import Case, check_lanes
+from helpers.exercises.kernel_checks import check_lanes
 from helpers.tracing import Trace
 
 INF = float("inf")
@@ -29,11 +39,12 @@ def _budget(read: int, written: int, trace: Trace) -> None:
         )
 
 
-def _has_nans(trace: Trace, case: Case) -> str:
+def _has_nans(trace: Trace, case: Case) -> bool:
     got = trace.result
-    if not isinstance(got, torch.Tensor) or not (got.isnan() & ~is_poison(got)).any():
-        return ""
-    return "No input is a NaN, but `0 / 0`, `inf / inf`, `0 * inf` and `inf - inf` each make one."
+    return isinstance(got, torch.Tensor) and bool((got.isnan() & ~is_poison(got)).any())
+
+
+_NANS = "No input is a NaN, but `0 / 0`, `inf / inf`, `0 * inf` and `inf - inf` each make one."
 
 
 def _near_zero(x: torch.Tensor, *rest: Any) -> Case:
@@ -72,21 +83,20 @@ def _undivided(x: torch.Tensor, temperature: float) -> torch.Tensor:
     'Load with `other=float("-inf")`. The powers are `tl.exp((x - largest) / temperature)`.',
 )
 def short_softmax(answer: Answer) -> str:
-    def check(cases: list[Case], rtol: float = 3e-5, **remarks: Any) -> None:
+    def check(cases: list[Case], mistakes: Mistakes, rtol: float = 3e-5) -> None:
         check_kernel(
             answer,
             cases,
             _softmax,
-            clue=_has_nans,
+            mistakes={_NANS: Clue(_has_nans), **mistakes},
             mismatch=partial(compare.close_mismatch, rtol=rtol, atol=1e-37),
             also=lambda trace, case: _budget(case[0].nbytes, case[0].nbytes, trace),
-            **remarks,
         )
 
     small = torch.tensor([[0.0, 1.0, 2.0]])
     check(
         [(small, 1.0), (_logits(3, 5), 1.0), (_logits(2, 64), 1.0), (_logits(2, 1), 1.0)],
-        mistakes={
+        {
             "The masked-off lanes held 0 in this run, and the `exp` of that went into the total. "
             "They hold what `other=` says.": _softmax_with_zeros,
             "Those are the powers. They still have to be divided by their total.": _undivided,
@@ -94,7 +104,7 @@ def short_softmax(answer: Answer) -> str:
     )
     check(
         [(small, 2.0), (_logits(2, 33), 0.7)],
-        mistakes={
+        {
             "That is the result for a temperature of 1.": lambda x, t: _softmax(x, 1.0),
             "That multiplies the logits by the temperature.": lambda x, t: _softmax(x, 1 / t),
         },
@@ -104,24 +114,24 @@ def short_softmax(answer: Answer) -> str:
     huge = torch.tensor([[-(2.0**100)] * 3, [2.0**100] * 3])
     check(
         [(small + 100, 1.0), (wide, 0.5), (wide, 4.0), (huge, 1.0), (long_tail, 1.0)],
+        {_FAR_FROM_ZERO: Control(_near_zero)},
         rtol=1e-3,  # scaling logits near 1,000 before subtracting is right too, and rounds more
-        controls={_FAR_FROM_ZERO: _near_zero},
     )
     check(
         [(torch.tensor([[-INF, 1.0, 2.0], [-INF, -3.0, -INF]]), 0.5)],
-        controls={"It is right when no token is banned.": _none_banned},
+        {"It is right when no token is banned.": Control(_none_banned)},
     )
     return "Right for huge logits and banned tokens too, with one read and one write."
 
 
-def _as_written(tolerance: Any) -> Any:
+def _with_blanks_as_none(tolerance: Any) -> Any:
     if not isinstance(tolerance, dict):
         return None
     return {key: None if value is ... else value for key, value in tolerance.items()}
 
 
 def _read_tolerance(answer: Answer) -> tuple[float, float]:
-    given = answer.probe(_as_written)
+    given = answer.probe(_with_blanks_as_none)
     if not isinstance(given, dict) or set(given) != {"rtol", "atol"}:
         raise Wrong("Keep the dict and its keys as they were: 'rtol', 'atol'.")
     if all(value is None for value in given.values()):
@@ -178,19 +188,40 @@ def _distinct(x: torch.Tensor, k: int) -> Case:
     return x.shape[1] - _top_k(x, x.shape[1]).argsort().float(), k
 
 
-def _not_a_column(trace: Trace, case: Case) -> str:
-    (x, k), got, n = case, trace.result, case[0].shape[1]
-    if compare.form_mismatch(got, _top_k(*case)) or is_poison(got).any():
-        return ""
-    if ((got < -(2**31)) | (got >= 2**31)).any():
-        return "The result holds numbers that are far outside the row, as whole tags are."
-    if (got < n).all():
-        return ""
+def _columns(trace: Trace, case: Case) -> list[int]:
+    """The numbers in the result, or none unless it has the right form and is all written."""
+    got = trace.result
+    usable = not compare.form_mismatch(got, _top_k(*case)) and not is_poison(got).any()
+    return got.flatten().tolist() if usable else []
+
+
+def _gave_whole_tags(trace: Trace, case: Case) -> bool:
+    return any(not -(2**31) <= column < 2**31 for column in _columns(trace, case))
+
+
+def _past_the_row(trace: Trace, case: Case) -> bool | dict[str, Any]:
+    largest, last = max(_columns(trace, case), default=0), case[0].shape[1] - 1
+    return largest > last and {"largest": largest, "last": last}
+
+
+def _padding_won(trace: Trace, case: Case) -> bool | dict[str, Any]:
+    if not (found := _past_the_row(trace, case)):
+        return False
+    x, k = case
     # Padding loses a tie, so these values put it at every place in the order that it can have.
     padded = (torch.nn.functional.pad(x, (0, k), value=v) for v in [INF, *x.unique().tolist()])
-    if any(torch.equal(got, _top_k(rows, k)) for rows in padded):
-        return f"The last real column is {n - 1}, so a masked-off lane is among your winners."
-    return f"The result holds {int(got.max())}, but the last real column is {n - 1}."
+    return any(torch.equal(trace.result, _top_k(rows, k)) for rows in padded) and found
+
+
+_NOT_A_COLUMN = {
+    "The result holds numbers that are far outside the row, as whole tags are.": Clue(
+        _gave_whole_tags
+    ),
+    "The last real column is {last}, so a masked-off lane is among your winners.": Clue(
+        _padding_won
+    ),
+    "The result holds {largest}, but the last real column is {last}.": Clue(_past_the_row),
+}
 
 
 @exercise(
@@ -201,8 +232,8 @@ def _not_a_column(trace: Trace, case: Case) -> str:
     "Store `column_of(tags)` at `row * k + lanes`, with the mask `lanes < k`.",
 )
 def short_top_k(answer: Answer) -> str:
-    def check(cases: list[Case], **remarks: Any) -> None:
-        check_kernel(answer, cases, _top_k, clue=_not_a_column, **remarks)
+    def check(cases: list[Case], mistakes: Mistakes) -> None:
+        check_kernel(answer, cases, _top_k, mistakes={**_NOT_A_COLUMN, **mistakes})
 
     def shuffled(rows: int, n: int) -> torch.Tensor:
         return torch.rand(rows, n).argsort().float() + 1
@@ -210,26 +241,26 @@ def short_top_k(answer: Answer) -> str:
     # Few of these sizes are 1 or a multiple of 16, since each such size compiles another network.
     check(
         [(torch.tensor([[2.0, 7.0, 1.0, 5.0]]), 3), (shuffled(3, 9), 4), (shuffled(2, 32), 32)],
-        mistakes={
+        {
             "Those are the columns of the smallest logits.": lambda x, k: _top_k(-x, k),
             "Those are the first `k` columns, as they came.": lambda x, k: _top_k(0 * x, k),
         },
     )
     check(
         [(torch.tensor([[2.0, 7.0, 1.0, 7.0]]), 3), (fresh(2, 31, low=1, high=4), 20)],
-        controls={"It is right without ties. Of equal logits, the left one wins.": _distinct},
+        {"It is right without ties. Of equal logits, the left one wins.": Control(_distinct)},
     )
     extremes = torch.tensor([[-INF, -3e38, 3e38, -INF, 0.5], [0.0, 0.0, 0.0, 0.25, -INF]])
     check(
         [(-shuffled(2, 5), 2), (extremes, 5), (-shuffled(2, 1), 1)],
-        controls={
+        {
             "It is right on small positive logits in this order, but they can be any number down "
-            "to minus infinity.": _distinct
+            "to minus infinity.": Control(_distinct)
         },
     )
     check(
         [(torch.tensor([[-0.0, 0.0, -0.0, 0.25, -1.0]]), 5)],
-        controls={"It is right without -0.0, which is equal to 0.0.": lambda x, k: (x + 0.0, k)},
+        {"It is right without -0.0, which is equal to 0.0.": Control(lambda x, k: (x + 0.0, k))},
     )
     return "Right for rows of 1 to 32 logits, with ties and banned tokens in order."
 
@@ -287,7 +318,7 @@ def draw_tokens(answer: Answer) -> str:
         _draws([[1] * 64] * 3, 0.9, [0.0625, 0.53125, 1 - 2**-10]),
         _draws([[64]] * 2, 0.5, [0.0, 0.5]),
     ]
-    mistakes: dict[str, Callable[..., Any]] = {
+    mistakes: Mistakes = {
         "That is the token's place in the row. Look the token up in `tokens`.": _places,
         "That draws from all the tokens, as if `p` were 1.": partial(
             _draw, keep=lambda starts, ends, p: starts < 1
@@ -346,7 +377,7 @@ def _one_pass(trace: Trace, case: Case) -> None:
     "would make a NaN if the first block is banned.",
 )
 def log_probs(answer: Answer) -> str:
-    def check(matrices: list[torch.Tensor], **remarks: Any) -> None:
+    def check(matrices: list[torch.Tensor], mistakes: Mistakes) -> None:
         def allowed_tokens(x: torch.Tensor) -> torch.Tensor:
             """Any that is not banned, but in the last row the least likely."""
             tokens = (torch.rand(x.shape) + x.isfinite()).argmax(1)
@@ -357,10 +388,9 @@ def log_probs(answer: Answer) -> str:
             answer,
             [(x, allowed_tokens(x)) for x in matrices],
             _log_probs,
-            clue=_has_nans,
+            mistakes={_NANS: Clue(_has_nans), **mistakes},
             mismatch=partial(compare.close_mismatch, rtol=1e-5, atol=3e-4),
             also=_one_pass,
-            **remarks,
         )
 
     def with_zeros(x: torch.Tensor, tokens: torch.Tensor) -> torch.Tensor:
@@ -368,7 +398,7 @@ def log_probs(answer: Answer) -> str:
 
     check(
         [torch.tensor([[0.5, 1.0, 2.0]]), _logits(3, 5), _logits(2, 128), _logits(2, 1)],
-        mistakes={
+        {
             "The masked-off lanes held 0 in this run, and counted as logits. They hold what "
             "`other=` says.": with_zeros,
             "That has the wrong sign.": lambda x, tokens: -_log_probs(x, tokens),
@@ -377,9 +407,9 @@ def log_probs(answer: Answer) -> str:
     ramp = torch.arange(300.0) / 64
     check(
         [torch.stack([ramp, -ramp]), ramp[None, :129].clone(), _logits(2, 1400)],
-        controls={
+        {
             "It is right when every block has the same maximum. When the maximum changes, the "
-            "total has to change with it.": _largest_first
+            "total has to change with it.": Control(_largest_first)
         },
     )
     check(
@@ -389,9 +419,9 @@ def log_probs(answer: Answer) -> str:
             torch.stack([100 * ramp, -100 * ramp]),
             torch.full((1, 1), -(2.0**100)),
         ],
-        controls={_FAR_FROM_ZERO: _near_zero},
+        {_FAR_FROM_ZERO: Control(_near_zero)},
     )
     banned = _logits(3, 300)
     banned[0, :256], banned[1, 128:256], banned[2, 100:] = -INF, -INF, -INF
-    check([banned], controls={"It is right when no token is banned.": _none_banned})
+    check([banned], {"It is right when no token is banned.": Control(_none_banned)})
     return "Right for long rows, logits far from 0 and banned blocks, in a single read."

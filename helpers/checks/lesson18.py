@@ -6,13 +6,15 @@ import random
 import re
 from collections import Counter
 from collections.abc import Callable
-from typing import Any
 
 import torch
 from helpers import compare, compiling
 from helpers.exercises import (
     Answer,
+    Case,
+    Control,
     Expected,
+    Mistakes,
     Wrong,
     check_function,
     check_kernel,
@@ -20,7 +22,6 @@ from helpers.exercises import (
     exercise,
     fresh,
 )
-from helpers.exercises.kernel_checks import Case
 from helpers.exercises.long_inputs import check_grid_grows
 from helpers.tracing import Trace
 
@@ -138,27 +139,39 @@ def _check_product(
     shortened: Callable[..., Case],
     precise: list[Case],
     reference: Callable[..., torch.Tensor],
-    **options: Any,
+    mistakes: Mistakes,
+    also: Callable[[Trace, Case], None] | None = None,
 ) -> None:
     """The rules of both matmul exercises.
 
     `case_of(M, N, K, values)` makes the arguments, and `shortened` cuts their K down to 8. The
     `precise` cases go wrong if anything is rounded early.
     """
-    options |= {"mismatch": _ROUNDING, "allow": ()}
+
+    def check(cases: list[Case], controls: Mistakes) -> list[Trace]:
+        return check_kernel(
+            answer,
+            cases,
+            reference,
+            mistakes={**mistakes, **controls},
+            mismatch=_ROUNDING,
+            allow=(),
+            also=also,
+        )
+
     cases = [case_of(*shape, _small) for shape in _SHAPES]
     one_step = {
         "It is right when K is so small that the loop takes one step. Look at what happens from "
-        "one step to the next.": shortened
+        "one step to the next.": Control(shortened)
     }
-    traces = check_kernel(answer, cases, reference, controls=one_step, **options)
+    traces = check(cases, one_step)
     tamed = {
         "It is right when no value is large. Is a sum rounded to float16 before the very end?": (
-            lambda *tensors: tuple(x.clamp(-1, 1) for x in tensors)
+            Control(lambda *tensors: tuple(x.clamp(-1, 1) for x in tensors))
         )
     }
-    check_kernel(answer, precise, reference, controls=tamed, **options)
-    check_kernel(answer, [case_of(3, 5, 40, _normal)], reference, **options)
+    check(precise, tamed)
+    check([case_of(3, 5, 40, _normal)], {})
     _check_instructions(answer, cases[-1])
     _check_tiles(traces[-1], *_SHAPES[-1])
     check_grid_grows(answer, traces, lambda n: case_of(n // 16 + 1, 1, 1, _small), reference)
@@ -211,7 +224,7 @@ def matmul(answer: Answer) -> str:
     def product(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
         return (a.double() @ b.double()).half()
 
-    _check_product(answer, case_of, shortened, [_cancelling()], product)
+    _check_product(answer, case_of, shortened, [_cancelling()], product, mistakes={})
     return "It is right at all three edges, adds in float32, and runs on the tensor cores."
 
 

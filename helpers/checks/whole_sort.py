@@ -8,20 +8,20 @@ from helpers.exercises.failures import failure
 from helpers.kernels.sort_parts import from_keys
 
 IN_THE_SORT = "It passes the small tests. But in the whole sort, with the full-size constants"
-# An answer may take one of these to mean "no key". But every int is the key of some float, and the
-# bits of another.
-_TEMPTING = torch.tensor([-(2**31), 2**31 - 1, 0, -1], dtype=torch.int32)
+# An answer may wrongly use one of these to mean "no key". But every int is the key of some float,
+# and the bit pattern of another.
+_SENTINELS = torch.tensor([-(2**31), 2**31 - 1, 0, -1], dtype=torch.int32)
 
 
 def _keys(n: int) -> torch.Tensor:
     """Floats that fill the range of keys evenly, with some ties. The second half is in order.
 
-    The model takes the square of a bin's size to sort it, so no value is very common.
+    No value is very common, since the time to sort a bin grows with the square of its size.
     """
     keys = torch.randint(-(2**31), 2**31, (n,), dtype=torch.int32)
     keys[torch.randperm(n)[:40]] = int(keys[0])
     keys[n // 2 :] = keys[n // 2 :].sort().values
-    return torch.cat([from_keys(_TEMPTING), _TEMPTING.view(torch.float32), from_keys(keys)])
+    return torch.cat([from_keys(_SENTINELS), _SENTINELS.view(torch.float32), from_keys(keys)])
 
 
 def check_whole_sort(whole: Answer, n: int) -> None:

@@ -12,13 +12,15 @@ from helpers.tracing import Trace, recording
 
 @dataclass(frozen=True)
 class Answer:
-    """What the learner defined, and the worker in which alone it may run."""
+    """What the learner defined, and the worker process in which it runs."""
 
-    thing: Any
+    thing: Any  # a function, a class, a dict or a string; or the source that defines one
     worker: Worker
-    seconds: float
+    seconds: float  # the time limit for each call
+    # The arguments and the trace of each traced call so far.
     traced: list[tuple[tuple[Any, ...], Trace]] = field(default_factory=list)
-    tuned: list[tuple[tuning.Configuration, bool]] = field(default_factory=list)  # in traced calls
+    # The configurations that autotuners had in those calls, and whether each was chosen.
+    tuned: list[tuple[tuning.Configuration, bool]] = field(default_factory=list)
 
     def call(self, *args: Any) -> Any:
         """Call the answer on copies of `args`."""
@@ -40,7 +42,7 @@ class Answer:
         return trace
 
     def with_configuration(self, configuration: tuning.Configuration = tuning.FIRST) -> "Answer":
-        """The answer as it is once its autotuners have made this choice: it runs no trials."""
+        """The same answer, whose autotuners take `configuration` and make no trial runs."""
         return Answer(_Configured(self.thing, configuration), self.worker, self.seconds)
 
 
@@ -60,6 +62,7 @@ def _configured(fn: Callable[..., Any], configuration: tuning.Configuration) -> 
 
 
 def _tuned_before_error(fn: Callable[..., Any], args: tuple[Any, ...]) -> list[Any]:
+    """In the worker: the configurations that autotuners had in a call that raises."""
     with tuning.noting() as tuned, suppress(Exception, SystemExit):
         fn(*args)
     return tuned

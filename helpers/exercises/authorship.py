@@ -8,15 +8,16 @@ from gpusim.core.pytrees import tensors_in
 from helpers import paths, units
 from helpers.exercises.answer import Answer
 from helpers.exercises.failures import Wrong
-from helpers.tracing import ThreadLaunch, Trace
+from helpers.exercises.rules.traced import is_cuda
+from helpers.tracing import Trace
 
-# What a wrapper may always ask of torch, beside views: memory, and a constant to fill it with.
-PLUMBING = frozenset(
+# The torch operators that a wrapper may always use, beside views: they allocate or fill memory.
+ALLOCATIONS = frozenset(
     """empty empty_like empty_strided new_empty new_empty_strided zeros zeros_like new_zeros zero_
     full full_like new_full fill_ ones ones_like new_ones scalar_tensor""".split()  # noqa: SIM905
 )
 COPIES = frozenset({"clone", "copy_", "_to_copy"})
-# What a learner has typed, when these operators run.
+# Torch's internal names for these operators would mean nothing to a learner.
 _AS_TYPED = {
     "clone": "a copy, by `clone`, `contiguous` or `reshape`",
     "copy_": "a copy into a tensor",
@@ -41,13 +42,13 @@ def _has_text(thing: Any, text: str) -> bool:
 def check_own_work(trace: Trace, allow: Collection[str]) -> None:
     """Raise Wrong if the course's kernels did the work, or torch's operators beyond `allow`."""
     for launch in trace.launches:
-        if isinstance(launch, ThreadLaunch):  # a check's own C++ runs along with the learner's
+        if is_cuda(launch):  # a check's own C++ runs along with the learner's
             continue
-        files = {access.where.file for access in launch.accesses}  # also of what it calls
+        files = {access.where.file for access in launch.accesses}  # callees' files too
         if any(Path(file).is_relative_to(paths.PACKAGE) for file in files):
             raise Wrong(f"`{launch.kernel}` is or calls the course's kernel. Write your own.")
     author = trace.authorship
-    if used := [op for op in author.torch_ops if op not in PLUMBING and op not in allow]:
+    if used := [op for op in author.torch_ops if op not in ALLOCATIONS and op not in allow]:
         raise Wrong(
             f"Your wrapper has torch do the work ({_AS_TYPED.get(used[0], f'`{used[0]}`')}). Here "
             "torch may allocate memory, and your kernel has to do the rest."

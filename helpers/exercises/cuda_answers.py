@@ -1,4 +1,4 @@
-"""For exercises whose C++ has host code: building an answer in the worker, and the diagnoses."""
+"""Build and run an answer whose C++ has host code, which the simulator cannot run."""
 
 import os
 import re
@@ -21,17 +21,17 @@ _NOT_BUILT = (
     "Your C++ did not build. Start with the first error: the others often follow from it. "
     "In `cuda.cu(4)`, the number counts the lines of your string."
 )
-# nvcc can also fail for lack of memory or disk. These messages are about the source.
+# An error in the source names a line. nvcc can also fail for lack of memory or disk.
 _REFUSAL = re.compile(r"(cuda|check)\.cu(\(\d+\)|:\d+)")
 _MOST_LINES = 40
 
 
 @dataclass(frozen=True)
 class Harness:
-    """How a check calls an answer."""
+    """The C++ through which a check calls the learner's host function."""
 
-    binding: str
-    use: str  # C++ that compiles only after a function of the right name and types
+    binding: str  # registers a torch operator that calls the function
+    use: str  # compiles only if the function has the right name and types; for use without a GPU
 
     def build(self, answer: str) -> Any:
         return load_cuda(self.binding, answer)

@@ -3,18 +3,25 @@
 import dataclasses
 import inspect
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
+from gpusim.core.source import Line
+from gpusim.ptx.faults import Undefined
 from helpers.exercises.answer import Answer
-from helpers.exercises.failures import NOT_COMPILED, CannotLaunch, NotAttempted, Wrong
+from helpers.exercises.failures import NOT_COMPILED, CannotLaunch, NotAttempted, NotCompiled, Wrong
 from helpers.exercises.kernel_checks import Case, check_kernel, describe
-from helpers.tracing import COUNTS, ThreadLaunch, Trace
+from helpers.exercises.remarks import Mistakes, by_fault
+from helpers.exercises.rules.traced import cuda_launches, first_fault
+from helpers.tracing import COUNTS, Access, Race, Trace
 
 _BLANK_BODY = re.compile(r"(\w+)\s*\([^(){}]*\)\s*\{\s*// your code here\s*\}")
-# Python in C++: how it looks, its translation, and what to say if that makes the text compile.
+# Python syntax that learners type in C++: a pattern, its replacement in C++, and the advice to
+# give if the source compiles after that replacement.
 _PYTHON_HABITS = [
     (r"(?<=[\w)\]])( *)//(?=.*;)", r"\1/", "`//` starts a comment. To divide, write `/`"),
     (
@@ -45,7 +52,7 @@ class Budget:
         most = self.most(*case) if callable(self.most) else self.most
         if (spent := getattr(trace, self.count)) <= most:
             return
-        launches = [launch for launch in trace.launches if isinstance(launch, ThreadLaunch)]
+        launches = cuda_launches(trace)
         lines = [(n[self.count], str(at)) for one in launches for at, n in one.costs.items()]
         worst = [f"{n:,} on {line}" for n, line in sorted(lines, reverse=True)[:3] if n]
         allowed = f"at most {most:,}" if most else "none"
@@ -76,13 +83,13 @@ def compiled(answer: Answer, run: Callable[..., Any], before: str = "", after: s
     errors, _ = _compiler_says(answer, before, source, after)
     if not errors:
         thing: Any = partial(_run, run, (before, source, after))
-        thing.__signature__ = inspect.signature(partial(run, None))  # for feedback, by name
+        thing.__signature__ = inspect.signature(partial(run, None))  # feedback names the inputs
         return dataclasses.replace(answer, thing=thing)
     for habit, translation, advice in _PYTHON_HABITS:
         translated = re.sub(habit, translation, source)
         if translated != source and not _compiler_says(answer, before, translated, after)[0]:
-            raise Wrong(f"{NOT_COMPILED} In C++, {advice}.", errors)
-    raise Wrong(NOT_COMPILED, errors)
+            raise NotCompiled(f"{NOT_COMPILED} In C++, {advice}.", errors)
+    raise NotCompiled(NOT_COMPILED, errors)
 
 
 def check_cuda(
@@ -94,6 +101,7 @@ def check_cuda(
     before: str = "",
     after: str = "",
     budgets: Sequence[Budget] = (),
+    mistakes: Mistakes | None = None,
     words: Callable[[Case], str] = describe,
     **options: Any,
 ) -> list[Trace]:
@@ -105,25 +113,64 @@ def check_cuda(
     cases = list(cases)
     runnable = compiled(answer, run, before, after)
     try:
-        traces = check_kernel(runnable, cases, reference, words=words, **options)
+        traces = check_kernel(runnable, cases, reference, mistakes=mistakes, words=words, **options)
         for trace, case in zip(traces, cases, strict=True):
             for budget in budgets:
                 budget.check(trace, case, words(case))
-    except Wrong as fault:
-        detail = _in_plain_words(fault.detail)  # a template's errors come out when it is used
-        for source in (before, after):
-            for number, text in enumerate(source.split("\n"), start=1):
-                quoted = re.escape(f"line {number}: {text.strip()}") + "$"
-                own = f"{_OF_THE_CHECK}: {text.strip()}".replace("\\", "\\\\")
-                detail = re.sub(quoted, own, detail, flags=re.MULTILINE)
-        if _OF_THE_CHECK in detail and not re.search(r"\bline \d+:", detail):
-            detail += "\nNo line of yours is named, so look at what your code did before then."
+    except Wrong as wrong:
+        # The detail can hold compiler errors too, since a template is compiled when it is used.
+        detail = _label_lines_of_check(_in_plain_words(wrong.detail), before, after)
+        message = wrong.message
         _, warnings = _compiler_says(answer, before, source_of(answer), after)
         if warnings:
-            message = f"{fault.message} The compiler has a warning too, so start with that."
-            raise Wrong(message, f"{warnings}\n\n{detail}".strip()) from None
-        raise Wrong(fault.message, detail) from None
+            message += " The compiler has a warning too, so start with that."
+            detail = f"{warnings}\n\n{detail}".strip()
+        raise Wrong(f"{message} {by_fault(mistakes or {}, wrong)}".strip(), detail) from None
     return traces
+
+
+def _label_lines_of_check(detail: str, *sources: str) -> str:
+    """Replace the numbers of quoted lines from the check's own `sources`, which are not shown."""
+    for source in sources:
+        for number, text in enumerate(source.split("\n"), start=1):
+            quoted = re.escape(f"line {number}: {text.strip()}") + "$"
+            own = f"{_OF_THE_CHECK}: {text.strip()}".replace("\\", "\\\\")
+            detail = re.sub(quoted, own, detail, flags=re.MULTILINE)
+    if _OF_THE_CHECK in detail and not re.search(r"\bline \d+:", detail):
+        detail += "\nNo line of yours is named, so look at what your code did before then."
+    return detail
+
+
+def faulty_lines(trace: Trace) -> list[Line]:
+    """The lines of C++ that the verdict on a faulty trace quotes."""
+    fault = first_fault(trace)
+    culprits = fault.accesses if isinstance(fault, Race) else [fault]
+    return [x.where for x in (*culprits, *trace.out_of_bounds[:1]) if x is not None]
+
+
+def reads_unwritten(trace: Trace, array: str) -> bool:
+    """Whether the first fault is a read of the shared `array`, where the block wrote nothing."""
+    fault = first_fault(trace)
+    if not isinstance(fault, Undefined) or fault.kind != "unwritten":
+        return False
+    for launch in cuda_launches(trace):
+        written: dict[tuple[int, ...], set[int]] = defaultdict(set)  # bytes, for each block
+        for access in (x for x in launch.shared_accesses if x.tensor == array):
+            touched = (access.offsets[access.active, None] + np.arange(access.width)).flatten()
+            reads_here = access.kind != "store" and access.where == fault.where
+            if reads_here and not written[access.program].issuperset(touched):
+                return True
+            if access.kind != "load":
+                written[access.program].update(touched)
+    return False
+
+
+def most_by_one_thread(accesses: Iterable[Access]) -> int:
+    """How many of the `accesses` of one launch its busiest thread took part in."""
+    counts: dict[tuple[int, ...], Any] = defaultdict(int)  # for each block, a count per thread
+    for access in accesses:
+        counts[access.program] += access.active.astype(int)
+    return max((int(block.max()) for block in counts.values()), default=0)
 
 
 def check_integers_only(answer: Answer, kernel: str, before: str = "") -> None:
@@ -143,6 +190,7 @@ def check_integers_only(answer: Answer, kernel: str, before: str = "") -> None:
 
 
 def _conversion_in(sources: tuple[str, ...], kernel: str) -> str:
+    """In the worker: the first line whose PTX converts to or from a float, or ""."""
     from helpers.cuda_cpp import builds
 
     blocks = builds.build(sources).program(kernel).flow.blocks
@@ -155,7 +203,7 @@ def _text(source: Any) -> str | None:
 
 
 def _compiler_says(answer: Answer, *sources: str) -> tuple[str, str]:
-    """Its errors and its warnings."""
+    """The compiler's errors and its warnings."""
     errors, warnings = answer.worker.call(_compile, sources, timeout=_COMPILE_SECONDS)
     return _in_plain_words(errors), _in_plain_words(warnings)
 
@@ -174,11 +222,12 @@ def _run(run: Callable[..., Any], sources: tuple[str, ...], *args: Any) -> Any:
 
     try:
         return run(Kernels(sources), *args)
-    except (AttributeError, KeyError, TypeError) as error:  # as a missing or other kernel gives
+    except (AttributeError, KeyError, TypeError) as error:  # wrong name or parameters
         raise CannotLaunch(error.args[0]) from None
 
 
 def _in_plain_words(log: str) -> str:
+    """Replace the file names in a compiler's log. `source2.cu` holds the learner's text."""
     log = re.sub(r"source2\.cu\((\d+)\)", r"line \1", log).replace(" of source2.cu", "")
     return re.sub(
         r"(line \d+ of )?source[13]\.cu(\(\d+\))?", "the code that the check adds to yours", log

@@ -1,13 +1,13 @@
 """How a check says that an answer is wrong."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from gpusim import worker
+from helpers.tracing import Trace
 
-# Mistakes outside a kernel that get a baffling error: how that error and its line look.
-_HABITS = {
+# Mistakes outside a kernel for which Python, torch or Triton raises a confusing error. Each key
+# is two patterns: for that error's message, and for the line of code that raised it.
+_COMMON_ERRORS = {
     ("'(Autotuner|Heuristics)' object is not callable", ""): (
         "A kernel is launched on a grid, as in `kernel[grid](...)`."
     ),
@@ -31,13 +31,20 @@ class Wrong(Exception):
     """Raised by a check: what is wrong, in a teacher's words. `detail` is shown as typed.
 
     `credit` is the share of the answer that is right, for an instructor who gives partial credit.
+    `trace` is given when the message reports a race, a stray access or undefined behaviour in it.
     """
 
-    def __init__(self, message: str, detail: str = "", *, credit: float = 0) -> None:
+    def __init__(
+        self, message: str, detail: str = "", *, credit: float = 0, trace: Trace | None = None
+    ) -> None:
         if not 0 <= credit <= 1:
             raise ValueError(f"credit is a share from 0 to 1, not {credit!r}")
         super().__init__(message)
-        self.message, self.detail, self.credit = message, detail, credit
+        self.message, self.detail, self.credit, self.trace = message, detail, credit, trace
+
+
+class NotCompiled(Wrong):
+    """The learner's CUDA C++ did not compile, so none of it ran."""
 
 
 class NotAttempted(Exception):
@@ -48,17 +55,6 @@ class CannotLaunch(Exception):
     """Raised in the worker when a C++ kernel lacks the name or the parameters that a check uses."""
 
 
-@contextmanager
-def adding(remark: str, evidence: str = "") -> Iterator[None]:
-    """Add `remark` to a verdict on code that ran, if its detail has the pattern `evidence`."""
-    try:
-        yield
-    except Wrong as fault:
-        if fault.message.startswith(NOT_COMPILED) or not re.search(evidence, fault.detail):
-            raise
-        raise Wrong(f"{fault.message} {remark}".strip(), fault.detail) from None
-
-
 def failure(error: worker.WorkerError, when: str = "") -> Wrong:
     """An exception, a crash or an endless loop, as feedback. `when` describes the input."""
     start = f"{when}, your" if when else "Your"
@@ -67,7 +63,7 @@ def failure(error: worker.WorkerError, when: str = "") -> Wrong:
     if not isinstance(error, worker.Raised):
         return Wrong(f"{start} code had to be stopped. Your notebook is unharmed.", str(error))
     if error.kind == "CompileError":
-        return Wrong(NOT_COMPILED, error.message)
+        return NotCompiled(NOT_COMPILED, error.message)
     if error.kind == CannotLaunch.__name__:
         advice = "Keep its name and its parameters as the exercise gave them."
         return Wrong(f"The check could not launch your kernel. {advice}", error.message)
@@ -81,7 +77,7 @@ def failure(error: worker.WorkerError, when: str = "") -> Wrong:
 
 def _advice(error: worker.Raised) -> str:
     line = error.where.text if error.where else ""
-    for (message, code), advice in _HABITS.items():
+    for (message, code), advice in _COMMON_ERRORS.items():
         if re.search(message, error.message) and re.search(code, line):
             return advice
     return ""

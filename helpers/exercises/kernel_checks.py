@@ -1,4 +1,4 @@
-"""The check that most exercises share: trace the learner's kernel on several inputs."""
+"""`check_kernel`, which most exercises use, and further checks on how programs share the work."""
 
 import copy
 import functools
@@ -11,16 +11,25 @@ from gpusim import worker
 from gpusim.triton_ir import launching
 from helpers import compare, units
 from helpers.compare import Mismatch
-from helpers.exercises import remarks
 from helpers.exercises.answer import Answer
 from helpers.exercises.authorship import COPIES, check_own_work
 from helpers.exercises.failures import Wrong, failure
-from helpers.exercises.remarks import Trials
+from helpers.exercises.remarks import (
+    Control,
+    Mistakes,
+    Reruns,
+    by_clue,
+    check_plain_races,
+    describe_mismatch,
+    lacks_only_a_barrier,
+    races_between_programs,
+)
 from helpers.exercises.rules.calls import Case, changed_input, parameter_names
 from helpers.exercises.rules.traced import check_atomic_orders, check_trace
 from helpers.tracing import Launch, Trace
 from torch.utils._pytree import tree_map_only
 
+MOST_LANES = 1024
 _WHOLE = 64  # an input of up to this many elements is shown in full
 _NEEDS_TRIALS = (
     "It is right only in a call in which the autotuner tries its configurations. Later calls skip "
@@ -56,74 +65,78 @@ def check_kernel(
     cases: Iterable[Case],
     reference: Callable[..., Any],
     *,
-    mistakes: Mapping[str, Callable[..., Any]] | None = None,
-    controls: Mapping[str, Callable[..., Case]] | None = None,
-    clue: Callable[[Trace, Case], str] | None = None,
-    remark: str = "",
+    mistakes: Mistakes | None = None,
     mismatch: Callable[[Any, Any], Mismatch | None] = compare.close_mismatch,
     allow: Collection[str] = COPIES,
-    changes: Collection[int] = (),
     also: Callable[[Trace, Case], None] | None = None,
     say_race: bool = True,
     words: Callable[[Case], str] = describe,
+    controls: Mapping[str, Callable[..., Case]] | None = None,
+    clue: Callable[[Trace, Case], str] | None = None,
+    remark: str = "",
 ) -> list[Trace]:
     """Raise Wrong unless the answer's own kernels compute `reference(*case)`, safely, on each case.
 
-    Put the smallest case first, since the first that fails is the one reported. A wrong result is
-    shown with its input, and with a remark if the evidence singles one out:
+    Put the smallest case first, since the first that fails is the one reported. At the end, one
+    definition of the answer is called on the first cases and the largest in a row.
 
-    - `mistakes` maps a remark to a wrong function. The answer must agree with it on every case.
-    - `controls` maps a remark to a function that takes one difficulty out of a case, and returns
-      the new arguments. The answer must be right on every case that is changed in that way.
-    - `clue(trace, case)` returns a fact that it sees in the trace of the wrong result, or "".
-    - `remark` is said, without evidence, when no mistake or control fits.
+    - `mistakes` maps a remark to the evidence for it. See `helpers.exercises.remarks`.
+    - `mismatch(result, expected)` compares results. The default allows rounding.
+    - `allow` names torch operators that the wrapper may use beside allocation and views.
+    - `also(trace, case)` can raise Wrong for anything more, such as a budget.
+    - `say_race=False` is for learners who have not met the word "race".
+    - `words(case)` names a case in feedback, where the arguments' shapes do not say enough.
 
-    `mismatch` compares results, and by default allows rounding. `allow` names torch operators that
-    the wrapper may use beside allocation and views. `changes` lists the arguments that it may write
-    to. `also(trace, case)` can raise Wrong for anything more, such as a budget. `say_race=False` is
-    for learners who have not met that word. `words(case)` names a case in feedback, where the
-    arguments' shapes would not tell the learner enough.
+    The course's own checks give every remark through `mistakes`. Private exercises may also use:
 
-    At the end, one definition of the answer is called on the first cases and the largest in a row.
+    - `controls={remark: change}`, which means `mistakes={remark: Control(change)}`.
+    - `clue(trace, case)`, which returns a sentence about a wrong result, or "".
+    - `remark`, which is said without evidence when no wrong function or control fits.
     """
     cases = list(cases)
     traces: list[Trace] = []
+    mistakes = mistakes or {}
+    with_controls = {**mistakes, **{said: Control(x) for said, x in (controls or {}).items()}}
 
     def differs(expected: Any, result: Any) -> Mismatch | None:
         return mismatch(result, expected)
 
+    def agree(trace: Trace, expected: Any) -> bool:
+        return not trace.out_of_bounds and not mismatch(trace.result, expected)
+
     def wrong_result(trace: Trace, case: Case, problem: Mismatch) -> Wrong:
-        trials = Trials(answer.trace, [*zip(cases, [*traces, trace], strict=False)], cases)
-
-        def agree(got: Trace, wanted: Any) -> bool:
-            return not got.out_of_bounds and not mismatch(got.result, wanted)
-
-        seen = remarks.describe_problem(trace, problem), clue(trace, case) if clue else ""
-        cause = trials.mistake(mistakes or {}, agree)
-        cause = cause or trials.control(controls or {}, reference, agree) or remark
-        shown = _inputs(case, answer.probe(parameter_names), trace.result, problem)
-        detail = "\n".join([*shown, problem.detail])
-        return Wrong(" ".join(filter(None, [*seen, cause])), detail.strip())
+        reruns = Reruns(answer.trace, cases, [*traces, trace])
+        sentences = [
+            describe_mismatch(trace, problem),
+            clue(trace, case) if clue else "",
+            by_clue(mistakes, trace, case),
+            reruns.by_function(mistakes, agree)
+            or reruns.by_control(with_controls, reference, agree)
+            or remark,
+        ]
+        shown = _input_lines(case, answer.probe(parameter_names), trace.result, problem)
+        return Wrong(" ".join(filter(None, sentences)), "\n".join([*shown, problem.detail]).strip())
 
     for case in cases:
         when = f"With {words(case)}"
         try:
             trace = answer.trace(*case)
-            if remarks.lacks_only_a_barrier(trace):
-                # No barrier helps if programs race too, which only a longer input can show.
+            if lacks_only_a_barrier(trace):
+                # Advice to add a barrier would mislead if programs race with each other too. It
+                # takes a longer input, with several programs, to show that.
                 longest = max(cases, key=_size)
                 when = f"With {words(longest)}"
-                if remarks.races_between_programs(longer := answer.trace(*longest)):
+                if races_between_programs(longer := answer.trace(*longest)):
                     case, trace = longest, longer
                 when = f"With {words(case)}"
             expected = reference(*case)
             if isinstance(expected, torch.Tensor) and isinstance(trace.result, int | float):
                 kind = type(trace.result).__name__
                 raise Wrong(f"Your function returned a Python `{kind}`. Return a tensor.")
-            remarks.check_sharing(trace, say_race)
+            check_plain_races(trace, say_race)
             check_trace(trace)
             check_own_work(trace, allow)
-            if changed := [i for i in changed_input(case, trace.args) if i not in changes]:
+            if changed := changed_input(case, trace.args):
                 names = answer.probe(parameter_names)[changed[0] :]
                 which = f"`{names[0]}`" if names else f"(argument {changed[0] + 1})"
                 raise Wrong(f"Your code changed its input {which}.")
@@ -137,11 +150,13 @@ def check_kernel(
         except worker.WorkerError as error:
             raise failure(error, when) from None
         except Wrong as fault:
-            raise Wrong(f"{when}: {_lower(fault.message)}", fault.detail) from None
+            raise Wrong(
+                f"{when}: {_lower(fault.message)}", fault.detail, trace=fault.trace
+            ) from None
         traces.append(trace)
     row = [*cases[:2], *cases[:1]]
     if cases and _size(largest := max(cases, key=_size)) > max(map(_size, row)):
-        row.append(largest)  # it may outgrow what a small call chose or allocated
+        row.append(largest)  # it may outgrow a configuration or a buffer kept from a small call
     _check_in_a_row(answer, row, reference, mismatch, words)
     return traces
 
@@ -163,7 +178,10 @@ def _check_in_a_row(
     mismatch: Callable[[Any, Any], Mismatch | None],
     words: Callable[[Case], str],
 ) -> None:
-    """Raise Wrong if one call spoils another. Elsewhere, each call gets the answer defined anew."""
+    """Raise Wrong if one call spoils another through state that the answer keeps.
+
+    No other step can find that, since the worker defines the answer anew for each call.
+    """
     alone = "Each call is right on its own. But"
     try:
         results = answer.probe(_call_in_a_row, [copy.deepcopy(case) for case in cases])
@@ -175,7 +193,7 @@ def _check_in_a_row(
             if answer.tuned:  # a later call also differs from a first one in having no trials
                 trace = answer.with_configuration().trace(*case)
                 if fault := mismatch(trace.result, expected):
-                    why = f"{remarks.describe_problem(trace, fault)} {_NEEDS_TRIALS}"
+                    why = f"{describe_mismatch(trace, fault)} {_NEEDS_TRIALS}"
             raise Wrong(
                 f"{alone} of several in a row, call {number}, with {words(case)}, is wrong. {why}",
                 problem.detail,
@@ -189,7 +207,7 @@ def _check_in_a_row(
             )
 
 
-def _inputs(case: Case, names: list[str], result: Any, problem: Mismatch) -> Iterator[str]:
+def _input_lines(case: Case, names: list[str], result: Any, problem: Mismatch) -> Iterator[str]:
     """A line for each tensor of the case, with the part that bears on the wrong element."""
     first = result[0] if isinstance(result, tuple | list) and result else result
     shape = first.shape if isinstance(first, torch.Tensor) else ()
@@ -213,6 +231,7 @@ def _inputs(case: Case, names: list[str], result: Any, problem: Mismatch) -> Ite
 
 
 def _has_data(case: Case) -> bool:
+    """Whether the case is large enough that a right answer has to launch a kernel."""
     tensors = [x for x in case if isinstance(x, torch.Tensor)]
     return bool(tensors) and all(x.numel() > 1 for x in tensors)
 
@@ -221,15 +240,7 @@ def _lower(sentence: str) -> str:
     return sentence[0].lower() + sentence[1:] if sentence[1:2].islower() else sentence
 
 
-MOST_LANES = 1024
-
-
-def check_backwards(
-    answer: Answer,
-    case: Case,
-    reference: Callable[..., Any],
-    mismatch: Callable[[Any, Any], Mismatch | None] = compare.close_mismatch,
-) -> None:
+def check_backwards(answer: Answer, case: Case, reference: Callable[..., Any]) -> None:
     """Raise Wrong if a case that has passed fails with the programs in the opposite order.
 
     Atomics never race, yet what they return can depend on which program comes first.
@@ -239,7 +250,7 @@ def check_backwards(
         got = answer.probe(_call_backwards, case)
     except worker.WorkerError as error:
         raise failure(error, when) from None
-    if problem := mismatch(got, reference(*case)):
+    if problem := compare.close_mismatch(got, reference(*case)):
         advice = "It is right from first to last, but a GPU may run them in any order."
         raise Wrong(f"{when}, the result is wrong. {problem.reason} {advice}", problem.detail)
 
@@ -252,7 +263,7 @@ def _call_backwards(fn: Callable[..., Any], case: Case) -> Any:
 def check_lanes(trace: Trace, most: int = MOST_LANES, kind: str = "load") -> None:
     """Raise Wrong if an access has too many lanes.
 
-    A block as long as the input would leave the programs nothing to work out together.
+    This keeps an answer from taking the whole input as one block, in one program.
     """
     for launch in trace.launches:
         for access in launch.accesses:

@@ -20,12 +20,12 @@ _LONGEST = 2**24
 
 @contextmanager
 def _trying(described: str) -> Iterator[str]:
-    """Gives the words with which a verdict on the long input begins."""
+    """Turn the worker's errors into Wrong. Yields the words with which a verdict begins."""
     when = f"It is right on shorter inputs. But with {described}"
     try:
         yield when
     except worker.TimedOut:
-        return  # small blocks are slow on the model, and are not wrong for that
+        return  # an answer with small blocks is slow to simulate, which does not make it wrong
     except worker.WorkerError as error:
         raise failure(error, when) from None
 
@@ -75,7 +75,7 @@ def check_grid_grows(
     case_of: Callable[[int], Case],
     reference: Callable[..., Any],
 ) -> None:
-    """Raise Wrong if a grid is a typed number, and an input that outgrows it comes out wrong.
+    """Raise Wrong if a grid is hard-coded, and an input that outgrows it comes out wrong.
 
     `traces` go from a short input to a long one, and `case_of(n)` makes a case of length `n`. A
     fixed grid is right when its programs loop, so only a run can tell.

@@ -16,22 +16,24 @@ from gpusim import worker
 from gpusim.core.errors import Unavailable
 from gpusim.core.seeding import seeded
 from helpers import device
-from helpers.exercises import authorship
 from helpers.exercises.answer import Answer
+from helpers.exercises.authorship import check_kernels_wrote, check_not_borrowed
 from helpers.exercises.failures import NotAttempted, Wrong, failure
-from helpers.exercises.rules import traced
 from helpers.exercises.rules.configurations import check_each_configuration
+from helpers.exercises.rules.traced import check_traced_calls
 from helpers.notebook.answer_source import Written, prepare_worker
 from helpers.show.display import Notice, ShownAsNotice
 
-SECONDS = 20  # for one call of an answer, not counting the time that other programs take
-GPU_SECONDS = 90  # which may have to compile
+SECONDS = 20  # the limit for one call of an answer, not counting time that other processes take
+GPU_SECONDS = 90  # the same on a GPU, where a call may have to compile first
 
 Status = Literal["passed", "wrong", "not attempted", "needs a GPU", "not marked"]
 
 
 @dataclass(frozen=True)
 class Exercise:
+    """Everything about one exercise except its text, which is in the lesson."""
+
     name: str  # of the function, class or variable that the learner defines
     title: str
     hints: tuple[str, ...]  # Markdown, from a nudge to nearly the answer
@@ -68,7 +70,7 @@ class Verdict(ShownAsNotice):
     detail: str = ""
     note: str = ""  # for an instructor, if the verdict deserves a look
     credit: float = 0  # the share of a wrong answer that is right
-    # Of a bug in the check. It is for the author alone, since it could give the answer away.
+    # The traceback of a bug in the check. Only the author sees it: it could give the answer away.
     traceback: str = ""
 
     @property
@@ -85,7 +87,7 @@ class Verdict(ShownAsNotice):
 NOT_ATTEMPTED = Verdict("not attempted", "Edit the cell above, run it, then run this one again.")
 
 
-def mark(task: Exercise, thing: Any, seed: int | None = None) -> Verdict:
+def mark(exercise: Exercise, thing: Any, seed: int | None = None) -> Verdict:
     """Run the exercise's check on `thing`.
 
     The random inputs follow the `seed`. For a written answer, it defaults to a hash of the code.
@@ -94,25 +96,25 @@ def mark(task: Exercise, thing: Any, seed: int | None = None) -> Verdict:
     if seed is None:
         is_written = isinstance(thing, Written)
         seed = zlib.crc32(thing.source.encode()) if is_written else secrets.randbits(32)
-    verdict = _mark(task, thing, seed)
-    if task.worker_kind == "gpu" and not verdict.passed:
+    verdict = _mark(exercise, thing, seed)
+    if exercise.worker_kind == "gpu" and not verdict.passed:
         worker.get("gpu").stop()  # On a card, a stray store can spoil the next answer's process.
     return verdict
 
 
-def _mark(task: Exercise, thing: Any, seed: int) -> Verdict:
-    lacks_gpu = task.needs_gpu and not device.HAS_GPU
-    if lacks_gpu and not task.without_gpu:
+def _mark(exercise: Exercise, thing: Any, seed: int) -> Verdict:
+    lacks_gpu = exercise.needs_gpu and not device.HAS_GPU
+    if lacks_gpu and not exercise.without_gpu:
         return Verdict("needs a GPU", "This check has to run your code on one, so it is unmarked.")
     try:
-        answer = Answer(thing, worker.get(task.worker_kind), task.seconds)
+        answer = Answer(thing, worker.get(exercise.worker_kind), exercise.seconds)
         answer.worker.seeds.seed(seed)
         _prepare(answer)
-        authorship.check_not_borrowed(answer, task.name)
-        if lacks_gpu and task.without_gpu:
-            return Verdict("needs a GPU", task.without_gpu(answer))
+        check_not_borrowed(answer, exercise.name)
+        if lacks_gpu and exercise.without_gpu:
+            return Verdict("needs a GPU", exercise.without_gpu(answer))
         with seeded(seed):
-            return Verdict("passed", check_each_configuration(answer, partial(_check, task)))
+            return Verdict("passed", check_each_configuration(answer, partial(_check, exercise)))
     except device.NeedsGPU as lack:
         why = "This check uses a model of the GPU, which cannot run your code, so it is unmarked."
         return Verdict("needs a GPU", why, str(lack), f"needs a GPU: {lack}")
@@ -135,16 +137,17 @@ def _mark(task: Exercise, thing: Any, seed: int) -> Verdict:
 def public_check(answer: Any, check: Callable[[Answer], str]) -> Verdict:
     """The verdict of `check` on `answer`, for a cell of a private exercise that students get."""
     verdict = mark(Exercise(check.__name__, "", (), check, needs_gpu=False), answer)
-    return replace(verdict, detail=verdict.traceback or verdict.detail)  # its code is in plain view
+    return replace(verdict, detail=verdict.traceback or verdict.detail)  # this check is no secret
 
 
-def _check(task: Exercise, answer: Answer) -> str:
+def _check(exercise: Exercise, answer: Answer) -> str:
+    """The exercise's own check, and then the rules for all the calls that it traced."""
     try:
-        praise = task.check(answer)
-        traced.check_traced_calls(answer)
+        praise = exercise.check(answer)
+        check_traced_calls(answer)
     except worker.Raised as error:
         raise failure(error) from None
-    authorship.check_kernels_wrote(answer)
+    check_kernels_wrote(answer)
     return praise
 
 

@@ -1,21 +1,124 @@
-"""Facts that a trace shows about a wrong answer, whatever the exercise."""
+"""What to tell a learner about a wrong answer, beyond where it differs from the reference.
+
+A check lists the `mistakes` that learners make, as a dict from a remark to the evidence for it.
+A false reason is worse than none, so a remark is given only when its evidence is found:
+
+    a wrong function  the answer agrees with it on every case, and with no other in the dict
+    Control(change)   no wrong function fits, and the answer is right on every changed case
+    Clue(test)        the test holds for the trace of the wrong result
+    Fault(test)       the test holds for a trace with a race, a stray access or undefined behaviour
+
+The second half of this file finds the facts that hold for any exercise, such as an empty grid.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from gpusim import worker
 from helpers import device, units
 from helpers.compare import Mismatch
-from helpers.exercises.failures import Wrong
-from helpers.tracing import Launch, ThreadLaunch, Trace
-from helpers.tracing.races import Race
+from helpers.exercises.failures import NotCompiled, Wrong
+from helpers.exercises.rules.calls import Case
+from helpers.exercises.rules.traced import cuda_launches, is_cuda
+from helpers.tracing import Launch, Race, Trace
 
-_UNWRITTEN = "was never written"  # as `compare` puts it
+
+@dataclass(frozen=True)
+class Control:
+    """A control experiment: `change(*case)` returns the same case without one difficulty."""
+
+    change: Callable[..., Case]
 
 
-def describe_problem(trace: Trace, problem: Mismatch) -> str:
+@dataclass(frozen=True)
+class Clue:
+    """`test(trace, case)` looks at a wrong result. Only the first clue that holds is given.
+
+    The test returns a bool, or a dict that fills the `{fields}` of the remark.
+    """
+
+    test: Callable[[Trace, Case], bool | dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Fault:
+    """`test(trace)` looks at `trace.races`, `.out_of_bounds` or `.undefined`. For `check_cuda`."""
+
+    test: Callable[[Trace], bool]
+
+
+# For `check_cuda`: evidence for a remark that is true however the compiled answer fails these
+# cases, as when it has already passed cases that differ from them in one way.
+ANY_FAILURE = Fault(lambda trace: True)
+
+Evidence = Callable[..., Any] | Control | Clue | Fault
+Mistakes = Mapping[str, Evidence]
+Agree = Callable[[Any, Any], bool]  # compares what a run returned with a function's result
+
+
+class Reruns:
+    """Runs an answer that has just failed a case on the other cases too, to find out why.
+
+    On one small input, many mistakes give the same result, so a remark has to fit all the cases.
+    `done` holds what `run(*case)` has returned for the first of the `cases`, up to the failed one.
+    """
+
+    def __init__(self, run: Callable[..., Any], cases: Sequence[Case], done: Sequence[Any]) -> None:
+        self.run = run
+        self.outcomes = {id(case): outcome for case, outcome in zip(cases, done, strict=False)}
+        # The failed case goes first, since it rules out the most.
+        self.cases = [*reversed(cases[: len(done)]), *cases[len(done) :]]
+
+    def by_function(self, mistakes: Mistakes, agree: Agree) -> str:
+        """The remark of the only wrong function that gives the answer's results, or ""."""
+
+        def fits(function: Callable[..., Any], case: Case) -> bool:
+            if id(case) not in self.outcomes:
+                self.outcomes[id(case)] = self.run(*case)
+            return agree(self.outcomes[id(case)], function(*case))
+
+        return self._only({said: x for said, x in mistakes.items() if callable(x)}, fits)
+
+    def by_control(self, mistakes: Mistakes, reference: Callable[..., Any], agree: Agree) -> str:
+        """The remark of the only control under which the answer is right, or ""."""
+
+        def fits(control: Control, case: Case) -> bool:
+            easier = control.change(*case)
+            return agree(self.run(*easier), reference(*easier))
+
+        return self._only({said: x for said, x in mistakes.items() if isinstance(x, Control)}, fits)
+
+    def _only(self, rivals: Mapping[str, Any], fits: Callable[[Any, Case], bool]) -> str:
+        try:
+            for case in self.cases:
+                rivals = {remark: rival for remark, rival in rivals.items() if fits(rival, case)}
+        except (worker.WorkerError, device.NeedsGPU, Wrong):
+            return ""  # the answer has another fault, so none of these explains it
+        return next(iter(rivals)) if len(rivals) == 1 else ""
+
+
+def by_clue(mistakes: Mistakes, trace: Trace, case: Case) -> str:
+    """The remark of the first clue that the trace of a wrong result shows, or ""."""
+    for remark, evidence in mistakes.items():
+        if isinstance(evidence, Clue) and (found := evidence.test(trace, case)):
+            return remark.format(**found) if isinstance(found, dict) else remark
+    return ""
+
+
+def by_fault(mistakes: Mistakes, wrong: Wrong) -> str:
+    """The remark of the first `Fault` that fits the failure `wrong`, or ""."""
+    for remark, evidence in mistakes.items():
+        if evidence is ANY_FAILURE and not isinstance(wrong, NotCompiled):
+            return remark
+        if isinstance(evidence, Fault) and wrong.trace and evidence.test(wrong.trace):
+            return remark
+    return ""
+
+
+def describe_mismatch(trace: Trace, problem: Mismatch) -> str:
     """What is wrong with the result, and what the trace shows of how that came about."""
     reason = problem.reason
     if problem.position is None:
@@ -25,10 +128,10 @@ def describe_problem(trace: Trace, problem: Mismatch) -> str:
     if not isinstance(trace.result, torch.Tensor):
         return reason
     stores, updates = trace.writes("result"), trace.updates("result")
-    garbage = reason.replace(_UNWRITTEN, "holds garbage")
+    garbage = reason.replace("was never written", "holds garbage")
     if updates.any() and not stores.any() and all("empty" in op for op in trace.torch_ops):
         return f"{garbage} Atomics update it, but `empty` gave it no value to start from."
-    if _UNWRITTEN not in reason or updates.any():
+    if not problem.unwritten or updates.any():
         return garbage
     if stores.flatten()[problem.position]:
         return f"{garbage} What was stored there came from memory that nothing had written."
@@ -43,31 +146,33 @@ def _about_launches(launches: list[Launch]) -> str:
         return f"The grid was {launches[0].grid}, so no program ran."
     if all(access.kind == "load" for launch in launches for access in launch.accesses):
         why = " A kernel returns nothing, so it has to store its result."
-        # In C++ the compiler says that, and the kernel may be the check's own.
-        return "Nothing was stored." + why * (not isinstance(launches[0], ThreadLaunch))
-    return next(filter(None, map(_all_alike, launches)), "")
+        # C++ needs no such advice: its compiler refuses a kernel that returns a value.
+        return "Nothing was stored." + why * (not is_cuda(launches[0]))
+    return next(filter(None, map(_about_identical_programs, launches)), "")
 
 
 def races_between_programs(trace: Trace) -> list[Race]:
-    """The races between programs that nothing tries to put in order."""
+    """The races between programs that use no lock or flag at all."""
     return [race for race in trace.races if race.kind in ("write-write", "read-write")]
 
 
 def lacks_only_a_barrier(trace: Trace) -> bool:
     """Whether there are races, and all are between two accesses of one Triton program."""
-    in_triton = not any(isinstance(launch, ThreadLaunch) for launch in trace.launches)
-    return in_triton and {race.kind for race in trace.races} == {"barrier"}
+    return not cuda_launches(trace) and {race.kind for race in trace.races} == {"barrier"}
 
 
-def check_sharing(trace: Trace, say_race: bool) -> None:
-    """Raise Wrong for a race that has a plainer description than that word."""
+def check_plain_races(trace: Trace, say_race: bool) -> None:
+    """Raise Wrong for a race whose cause is plain, such as two arguments that share memory.
+
+    With `say_race` false, describe any other race too, without using the word "race".
+    """
     for race in races_between_programs(trace):
         (writer, other), launch = race.accesses, trace.launches[race.launch]
-        if not trace.out_of_bounds and (repeats := _all_alike(launch)):
+        if not trace.out_of_bounds and (repeats := _about_identical_programs(launch)):
             raise Wrong(repeats)
         if writer.tensor != other.tensor:
-            unit = "thread" if isinstance(launch, ThreadLaunch) else "program"
-            # This comes before an access out of bounds, which it can cause.
+            unit = "thread" if is_cuda(launch) else "program"
+            # Shared arguments can cause an access out of bounds, so they are reported first.
             raise Wrong(
                 f"`{race.kernel}` was given the same memory as `{other.tensor}` and as "
                 f"`{writer.tensor}`, so one {unit} writes over what another one uses."
@@ -84,7 +189,7 @@ def check_sharing(trace: Trace, say_race: bool) -> None:
         )
 
 
-def _all_alike(launch: Launch) -> str:
+def _about_identical_programs(launch: Launch) -> str:
     """A sentence if the launch has several programs, and all accessed the very same blocks."""
     work = defaultdict(list)
     for x in launch.accesses:
@@ -94,56 +199,8 @@ def _all_alike(launch: Launch) -> str:
     if not (alike and any(x.active.sum() > 1 for x in launch.accesses)):
         return ""
     who = "Both" if launch.programs == 2 else f"All {launch.programs:,}"
-    name = "blockIdx" if isinstance(launch, ThreadLaunch) else "tl.program_id"
+    name = "blockIdx" if is_cuda(launch) else "tl.program_id"
     return (
         f"{who} {launch.unit}s of `{launch.kernel}` worked on the same elements. Each has to find "
         f"its own, from `{name}`."
     )
-
-
-Case = tuple[Any, ...]
-Agree = Callable[[Any, Any], bool]  # given what a run returned, and a function's result
-
-
-class Trials:
-    """The runs of an answer that has just been wrong on a case, and more of them as needed.
-
-    `done` pairs the first of the `cases` with what `run(*case)` returned. It ends at the wrong one.
-    """
-
-    def __init__(
-        self, run: Callable[..., Any], done: Sequence[tuple[Case, Any]], cases: Sequence[Case]
-    ) -> None:
-        self.run = run
-        self.outcomes = {id(case): outcome for case, outcome in done}
-        # The wrong case goes first, since it rules out the most.
-        self.cases = [*reversed(cases[: len(done)]), *cases[len(done) :]]
-
-    def mistake(self, mistakes: Mapping[str, Callable[..., Any]], agree: Agree) -> str:
-        """The remark of the only mistake that gives the answer's result on every case, or ""."""
-
-        def fits(mistake: Callable[..., Any], case: Case) -> bool:
-            if id(case) not in self.outcomes:
-                self.outcomes[id(case)] = self.run(*case)
-            return agree(self.outcomes[id(case)], mistake(*case))
-
-        return self._only(mistakes, fits)
-
-    def control(
-        self, controls: Mapping[str, Callable[..., Case]], right: Callable[..., Any], agree: Agree
-    ) -> str:
-        """The remark of the only control under which the answer is right on every case, or ""."""
-
-        def fits(control: Callable[..., Case], case: Case) -> bool:
-            easier = control(*case)
-            return agree(self.run(*easier), right(*easier))
-
-        return self._only(controls, fits)
-
-    def _only(self, rivals: Mapping[str, Any], fits: Callable[[Any, Case], bool]) -> str:
-        try:
-            for case in self.cases:
-                rivals = {remark: rival for remark, rival in rivals.items() if fits(rival, case)}
-        except (worker.WorkerError, device.NeedsGPU, Wrong):
-            return ""  # the answer has another fault, so none of these explains it
-        return next(iter(rivals)) if len(rivals) == 1 else ""

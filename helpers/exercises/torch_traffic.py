@@ -8,16 +8,16 @@ import torch
 from gpusim import fake_torch_cuda
 from gpusim.fake_torch_cuda.memory import Elements
 from helpers.exercises.answer import Answer
-from helpers.exercises.authorship import COPIES, PLUMBING
+from helpers.exercises.authorship import ALLOCATIONS, COPIES
 from helpers.exercises.rules.calls import Case
 
-FILLS = frozenset(op for op in PLUMBING if "empty" not in op)
+FILLS = frozenset(op for op in ALLOCATIONS if "empty" not in op)
 
 
 def filled_and_copied(answer: Answer, case: Case) -> int:
     """The bytes that torch's fills and copies move, for memory that a kernel uses.
 
-    Those around an autotuner's trials happen only once, and are left out.
+    The fills and copies for an autotuner's trial runs happen only once, and are left out.
     """
     return int(answer.with_configuration().probe(_count, case))
 

@@ -13,7 +13,7 @@ from gpusim.core.poison import is_poison
 from helpers import compare
 from helpers.exercises.answer import Answer
 from helpers.exercises.failures import NotAttempted, Wrong, failure
-from helpers.exercises.remarks import Trials
+from helpers.exercises.remarks import Reruns
 
 _BLANK = "..."
 _SHORT = reprlib.Repr()
@@ -86,6 +86,7 @@ def _needed_type(got: Any, expected: Any) -> str:
 
 
 def _read_predictions(predictions: Any) -> Any:
+    """In the worker: the dict with each `...` as text, which can be sent back."""
     if not isinstance(predictions, dict):
         return None
     return {key: _BLANK if value is ... else value for key, value in predictions.items()}
@@ -113,10 +114,10 @@ def check_function(
             got = answer.call(*case)
         except worker.WorkerError as error:
             raise failure(error, when) from None
-        results.append((case, got))
+        results.append(got)
         if not same(got, expected := reference(*case), within):
-            trials = Trials(answer.call, results, cases)
-            remark = trials.mistake(mistakes or {}, lambda a, b: same(a, b, within))
+            reruns = Reruns(answer.call, cases, results)
+            remark = reruns.by_function(mistakes or {}, lambda a, b: same(a, b, within))
             if not remark and (needed := _needed_type(got, expected)):
                 remark = f"It has to be {needed}."
             raise Wrong(

@@ -24,9 +24,9 @@ def test_mutants_change_one_thing_within_the_given_lines():
 
 
 def test_every_listed_survivor_is_a_mutant_and_has_a_reason():
-    for source, task in MARKED:
-        if known := explained(source, task):
-            assert known.keys() <= {mutant.change for mutant in mutants_of(source, task)}
+    for source, exercise in MARKED:
+        if known := explained(source, exercise):
+            assert known.keys() <= {mutant.change for mutant in mutants_of(source, exercise)}
             assert all(known.values())
 
 
@@ -34,7 +34,10 @@ def test_every_listed_survivor_is_a_mutant_and_has_a_reason():
 @pytest.mark.slow
 def test_mutant_passes_only_if_it_is_listed_as_right(number):
     chance = random.Random(number)
-    source, task = chance.choice(MARKED)
-    mutant = chance.choice(mutants_of(source, task))
-    verdict = verdict_on(source, task, mutant)
-    assert verdict.passed == (mutant.change in explained(source, task)), (mutant.change, verdict)
+    source, exercise = chance.choice(MARKED)
+    mutant = chance.choice(mutants_of(source, exercise))
+    verdict = verdict_on(source, exercise, mutant)
+    assert verdict.passed == (mutant.change in explained(source, exercise)), (
+        mutant.change,
+        verdict,
+    )

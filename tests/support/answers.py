@@ -12,7 +12,7 @@ from support import TESTS
 
 SOURCES = lesson_sources()
 EXERCISES = [
-    (source, task) for source in SOURCES.values() for task in exercises_of(source).values()
+    (source, exercise) for source in SOURCES.values() for exercise in exercises_of(source).values()
 ]
 
 

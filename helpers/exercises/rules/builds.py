@@ -13,7 +13,7 @@ _built: Counter[str] = Counter()
 
 
 def counted(what: str, fn: Callable[..., Any]) -> Callable[..., Any]:
-    """`fn`, for a GPU: each call of it counts as one build of the kind `what`."""
+    """Wrap `fn`, so that each call counts as one build of the kind `what`. For a real GPU."""
 
     @functools.wraps(fn)
     def wrapper(*args: Any, **kwargs: Any) -> Any:

@@ -12,7 +12,7 @@ from helpers.compare import Mismatch
 from helpers.problems import Problem
 
 Case = tuple[Any, ...]  # the arguments of one call
-Kernel = Callable[[Case], Any]  # it takes all of them as one tuple, as on a leaderboard
+Kernel = Callable[[Case], Any]  # takes all its arguments as one tuple, as on a leaderboard
 
 GUARD = 4096  # elements after the end of `out`, where a store with no mask shows
 
@@ -70,9 +70,10 @@ class Call:
         return result
 
     def mismatch(self, result: Any, strict: bool = False) -> Mismatch | None:
+        """What is wrong with `result`. With `strict`, `problem.stricter` applies too."""
         if not is_poison(self._guard).all():
             return Mismatch("It wrote past the end of `out`.")
-        # Worked out only now, so that no freed memory held the answer during the call.
+        # The reference runs after the kernel, so the kernel cannot find its result in freed memory.
         problem, expected = self.problem, self.problem.reference(*self.values)
         wrong = problem.mismatch(result, expected)
         return wrong or (

@@ -7,7 +7,7 @@ from typing import TypeVar
 from gpusim.core.seeding import seeded
 from helpers.exercises.answer import Answer
 from helpers.exercises.failures import Wrong
-from helpers.exercises.rules import traced
+from helpers.exercises.rules.traced import trials_change_the_result
 
 T = TypeVar("T")
 
@@ -40,19 +40,20 @@ def check_each_configuration(answer: Answer, check: Callable[[Answer], T]) -> T:
     except Wrong as fault:
         if not answer.tuned or answer.worker.last_failure is not last_failure:
             raise  # a crash or an endless loop is slow to repeat
-        if not _faults_alone(answer, again) and traced.trials_change_the_result(answer):
+        if not _check_each_alone(answer, again) and trials_change_the_result(answer):
             message = f"{fault.message} {_TRIALS}"
             raise WrongTuning(message, fault.detail, credit=fault.credit) from None
         raise
-    if faults := _faults_alone(answer, again):
+    if faults := _check_each_alone(answer, again):
         raise faults[0]
     return result
 
 
-def _faults_alone(answer: Answer, check: Callable[[Answer], object]) -> list[Wrong]:
-    """Check each configuration alone. Raise if one fails where another of its kernel passes.
+def _check_each_alone(answer: Answer, check: Callable[[Answer], object]) -> list[Wrong]:
+    """Each configuration's failure. Raises if one fails where another of its kernel passes.
 
-    That includes the one that was chosen, since the trials of the others may have filled its gaps.
+    The configuration that the autotuner chose is checked too, since the trial runs of the others
+    may have written elements that it misses.
     """
     faults: list[Wrong] = []
     passing: set[str] = set()
@@ -63,7 +64,7 @@ def _faults_alone(answer: Answer, check: Callable[[Answer], object]) -> list[Wro
             passing.add(kernel)
         except Wrong as fault:
             faults.append(fault)
-            if ((kernel, constants), True) in fixed.tuned:  # or else another ran in its place
+            if ((kernel, constants), True) in fixed.tuned:  # the autotuner did not skip it
                 message = f"{_ANY} the one of `{kernel}` with `{constants}` fails. {fault.message}"
                 failing.setdefault(kernel, WrongTuning(message, fault.detail, credit=fault.credit))
         if kernel in passing and kernel in failing:

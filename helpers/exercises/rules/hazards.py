@@ -1,4 +1,8 @@
-"""The ways in which a kernel that gives right values can still harm the program that calls it."""
+"""The ways in which a kernel that gives right values can still harm the program that calls it.
+
+`KINDS` lists these hazards. Each has a probe: a function that returns what it saw, or None if the
+kernel does not have that hazard.
+"""
 
 import gc
 import itertools
@@ -10,17 +14,18 @@ import torch
 from gpusim.core.poison import poison_
 from gpusim.core.pytrees import same_bits, tensors_in
 from helpers import device, inputs, problems, units
-from helpers.exercises.rules import builds
+from helpers.exercises.rules.builds import counting
 from helpers.exercises.rules.calls import Call, Kernel, snapshot
 from helpers.kernels import graph_capture
 from helpers.problems import Problem
 from torch.utils._pytree import tree_map_only
 
 STALL_CYCLES = 200_000_000  # about a tenth of a second
-# Each of two probes needs sizes that the kernel has not met. They descend, so that a single
-# workspace which grows to fit stops growing. Only the last few count: by then a small cache has
-# filled, and Triton has compiled the handful of variants that any kernel has.
+# The probes `memory` and `recompiling` each need sizes that the kernel has not met. The sizes
+# descend, so that a single workspace which grows to fit stops growing.
 MEMORY_STEPS, RECOMPILING_STEPS = range(18, 6, -1), range(6, 0, -1)
+# A cost is a hazard if it comes at 3 of the last 4 sizes. By then a small cache has filled, and
+# Triton has compiled the few variants that any kernel has.
 LAST_SIZES, MOST_OF_THEM = 4, 3
 
 
@@ -155,7 +160,7 @@ def _held_bytes() -> int:
 
 def recompiling(kernel: Kernel, problem: Problem) -> str | None:
     totals = [0]
-    with builds.counting() as built:
+    with counting() as built:
         for step in RECOMPILING_STEPS:
             Call.fresh(problem, problem.sizes.nearby(step)).run(kernel)
             totals.append(built.total())
@@ -167,7 +172,7 @@ def recompiling(kernel: Kernel, problem: Problem) -> str | None:
 
 
 @dataclass(frozen=True)
-class Kind:
+class HazardKind:
     name: str
     probe: Callable[[Kernel, Problem], str | None]
     title: str
@@ -175,35 +180,35 @@ class Kind:
     # Whether an exception, a crash or a time-out in the probe is itself a sign of this hazard.
     failure_counts: bool = False
     needs_gpu: bool = False
-    # Whether the model runs the probe too. On a GPU, an access out of bounds shows only by luck.
+    # Whether to run the probe on the simulator too, since a GPU rarely shows a stray access.
     watch_bounds: bool = False
     applies_to: Callable[[Problem], bool] = lambda problem: True
 
 
 # In the order in which they run. Those that are likeliest to damage the process come last.
 KINDS = (
-    Kind(
+    HazardKind(
         "overwritten",
         overwritten,
         "An earlier result is overwritten",
         "A benchmark looks at each result at once, but a program keeps results, and this one "
         "changes behind its back. Write into `out`, or return a copy.",
     ),
-    Kind(
+    HazardKind(
         "unfilled",
         unfilled,
         "`out` is left unfilled",
         "A caller who passes `out` expects the answer there, and reads whatever it held before.",
         applies_to=lambda problem: problem.takes_out,
     ),
-    Kind(
+    HazardKind(
         "input changed",
         input_changed,
         "The input is changed",
         "The caller may still need it, and a benchmark that calls again on the same buffers "
         "times other work than the first call did.",
     ),
-    Kind(
+    HazardKind(
         "side stream",
         side_stream,
         "Wrong on a side stream",
@@ -211,7 +216,7 @@ KINDS = (
         "one can start before its input is ready, and be read before it has finished.",
         failure_counts=True,
     ),
-    Kind(
+    HazardKind(
         "hard keys",
         hard_keys,
         "Wrong on hard keys",
@@ -220,7 +225,7 @@ KINDS = (
         failure_counts=True,
         applies_to=lambda problem: problem.unit == "keys/s",
     ),
-    Kind(
+    HazardKind(
         "strided",
         strided,
         "Fails on strided or misaligned tensors",
@@ -230,21 +235,21 @@ KINDS = (
         "address that wide loads cannot use.",
         failure_counts=True,
     ),
-    Kind(
+    HazardKind(
         "memory",
         memory,
         "Memory grows with each size",
         "A benchmark has five sizes and a program may have thousands, so a cache with an entry "
         "for each needs a budget, or it fills the card.",
     ),
-    Kind(
+    HazardKind(
         "recompiling",
         recompiling,
         "Something is built again for each size",
         "A benchmark hides that in its warm-up. A program whose sizes vary pays on every call, "
         "and compiling, tuning or capturing takes far longer than the kernel does.",
     ),
-    Kind(
+    HazardKind(
         "other sizes",
         other_sizes,
         "Fails at other sizes",
@@ -253,7 +258,7 @@ KINDS = (
         failure_counts=True,
         watch_bounds=True,
     ),
-    Kind(
+    HazardKind(
         "capture",
         capture,
         "Fails under graph capture",

@@ -1,54 +1,83 @@
-"""What only a trace can show of a right kernel: that it is not right by luck.
+"""The rules that need a trace: they show whether a kernel's values were right only by luck.
 
-The model of the GPU enforces others as the code runs: a kernel must be valid Triton, its tensors
-must be on the card, and streams and captures must be used safely.
+The simulator enforces other rules while the code runs: a kernel must be valid Triton, its tensors
+must be on the card, and streams and graph captures must be used safely.
 """
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeGuard
 
 import torch
 from gpusim import worker
 from gpusim.core.pytrees import same_bits, tensors_in
-from gpusim.triton_ir import launching
+from gpusim.ptx.faults import Undefined
+from gpusim.triton_ir import OutOfBounds, launching
 from helpers import compiling
 from helpers.compare import Mismatch
 from helpers.exercises.answer import Answer
 from helpers.exercises.failures import Wrong
 from helpers.exercises.rules.calls import Case
-from helpers.tracing import ThreadLaunch, Trace
+from helpers.tracing import Launch, Race, ThreadLaunch, Trace
 
 _LUCKY_ORDER = (
     "It came out right once, but a GPU serves atomics in any order, and in another it is wrong."
 )
-# For the masked-off lanes that the interpreter otherwise fills with 0. A maximum skips a NaN, and
-# a product with 0 removes a number.
+# Values for masked-off lanes, which the simulator otherwise fills with 0. It takes both, since a
+# maximum ignores a NaN, and a product with 0 hides any other number.
 JUNK = (101, math.nan)
-_UNDEFINED = "Your kernel does something for which CUDA promises no result."
+
+
+def is_cuda(launch: Launch) -> TypeGuard[ThreadLaunch]:
+    """Whether the kernel is written in CUDA C++, and not in Triton."""
+    return isinstance(launch, ThreadLaunch)
+
+
+def cuda_launches(trace: Trace) -> list[ThreadLaunch]:
+    return list(filter(is_cuda, trace.launches))
+
+
+def first_fault(trace: Trace) -> OutOfBounds | Race | Undefined | None:
+    """The fault that a verdict reports. Of several, it is the one that may have caused the rest."""
+    if trace.out_of_bounds and not trace.undefined:
+        return trace.out_of_bounds[0]
+    fatal = [fault for fault in trace.undefined if fault.kind != "unwritten"]
+    if fatal and not trace.out_of_bounds:
+        return fatal[0]
+    # A race and a read of unwritten memory can each cause the other, so take the earlier.
+    if trace.races:
+        until_race = trace.launches[: trace.races[0].launch + 1]
+        if not any(launch.unwritten_first for launch in filter(is_cuda, until_race)):
+            return trace.races[0]
+    return trace.undefined[0] if trace.undefined else None
 
 
 def check_trace(trace: Trace) -> None:
     """Raise Wrong for an access out of bounds, a race, or anything else that is undefined."""
-    if trace.out_of_bounds and trace.undefined:  # what it read may well have become an index
-        fault = _race_or_undefined(trace)
-        raise Wrong(fault.message, f"{fault.detail}\n\nAfter that: {trace.out_of_bounds[0]}")
-    if trace.out_of_bounds:
-        raise Wrong("Your kernel went out of bounds.", str(trace.out_of_bounds[0]))
-    if stops := [fault for fault in trace.undefined if fault.kind != "unwritten"]:
-        raise Wrong(_UNDEFINED, str(stops[0]))
-    if trace.races or trace.undefined:
-        raise _race_or_undefined(trace)
+    fault = first_fault(trace)
+    if fault is None:
+        return
+    if isinstance(fault, OutOfBounds):
+        raise Wrong("Your kernel went out of bounds.", str(fault), trace=trace)
+    detail = str(fault)
+    if trace.out_of_bounds:  # an undefined value has probably been used as an index
+        detail += f"\n\nAfter that: {trace.out_of_bounds[0]}"
+    if isinstance(fault, Race):
+        raise Wrong("Your kernel has a race.", detail, trace=trace)
+    raise Wrong(
+        "Your kernel does something for which CUDA promises no result.", detail, trace=trace
+    )
 
 
 def check_traced_calls(answer: Answer) -> None:
     """Raise Wrong if an answer that gave the right values might not give them on a GPU."""
     for _, trace in answer.traced:
         check_trace(trace)
-    ragged = [trace for _, trace in answer.traced if _has_masked_loads(trace)]
+    # Running again is slow, so take only three calls with masks, and each new specialisation.
+    masked = [trace for _, trace in answer.traced if _has_masked_loads(trace)]
     compiled: set[str] = set()
     for case, trace in answer.traced:
-        if trace in ragged[:2] + ragged[-1:] or trace.specialisations - compiled:
+        if trace in masked[:2] + masked[-1:] or trace.specialisations - compiled:
             _run_again(answer, case, trace)
             compiled |= trace.specialisations
 
@@ -57,8 +86,7 @@ def check_atomic_orders(
     answer: Answer, case: Case, trace: Trace, mismatch: Callable[[Any], Mismatch | None]
 ) -> None:
     """Raise Wrong if the result is wrong when the atomics of CUDA C++ come in another order."""
-    threaded = [launch for launch in trace.launches if isinstance(launch, ThreadLaunch)]
-    if any(launch.atomics or launch.shared_atomics for launch in threaded):
+    if any(launch.atomics or launch.shared_atomics for launch in cuda_launches(trace)):
         for order in (1, 2):
             if wrong := mismatch(answer.probe(_in_atomic_order, order, case)):
                 raise Wrong(f"{_LUCKY_ORDER} {wrong.reason}", wrong.detail)
@@ -70,24 +98,15 @@ def _in_atomic_order(fn: Callable[..., Any], order: int, case: Case) -> Any:
 
 
 def trials_change_the_result(answer: Answer) -> bool:
-    """Whether the latest traced call comes out otherwise when autotuners make no trials."""
+    """Whether the latest traced call gives another result when autotuners make no trial runs."""
     for case, trace in answer.traced[-1:]:
         if not trace.out_of_bounds:
             return not _as_traced(answer.with_configuration().probe(_call_with, case, {}), trace)
     return False
 
 
-def _race_or_undefined(trace: Trace) -> Wrong:
-    """The earlier of the two, since each can cause the other."""
-    until_race = trace.launches[: trace.races[0].launch + 1] if trace.races else []
-    threaded = [launch for launch in until_race if isinstance(launch, ThreadLaunch)]
-    if trace.races and not any(launch.unwritten_first for launch in threaded):
-        return Wrong("Your kernel has a race.", str(trace.races[0]))
-    return Wrong(_UNDEFINED, str(trace.undefined[0]))
-
-
 def _has_masked_loads(trace: Trace) -> bool:
-    in_triton = (launch for launch in trace.launches if not isinstance(launch, ThreadLaunch))
+    in_triton = (launch for launch in trace.launches if not is_cuda(launch))
     accesses = (access for launch in in_triton for access in launch.accesses)
     return any(access.kind == "load" and not access.active.all() for access in accesses)
 
@@ -98,6 +117,7 @@ def _call_with(fn: Callable[..., Any], case: Case, settings: dict[str, Any]) -> 
 
 
 def _as_traced(tensors: list[torch.Tensor], trace: Trace) -> bool:
+    """Whether another run left the same result and arguments as the traced one."""
     return same_bits(tensors, (trace.result, trace.args))
 
 

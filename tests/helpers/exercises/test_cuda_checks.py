@@ -2,7 +2,8 @@
 
 import pytest
 import torch
-from helpers.exercises import Budget, check_cuda, exercise, fresh, mark
+from helpers.exercises import ANY_FAILURE, Budget, Fault, check_cuda, exercise, fresh, mark
+from helpers.exercises.cuda_checks import reads_unwritten
 from helpers.notebook.answer_source import Written
 
 RIGHT = """__global__ void flip(const float* x, float* out, int* ticket) {
@@ -15,6 +16,12 @@ RIGHT = """__global__ void flip(const float* x, float* out, int* ticket) {
 BEFORE = """__device__ int first() { return blockIdx.x * blockDim.x; }
 __device__ float at(const float* x, int i) { return x[i]; }"""
 
+MISTAKES = {
+    "UNWRITTEN": Fault(lambda trace: reads_unwritten(trace, "s")),
+    "RACE": Fault(lambda trace: bool(trace.races)),
+    "OTHER": ANY_FAILURE,
+}
+
 
 def flip(kernels, x):
     out = torch.empty_like(x)
@@ -26,7 +33,7 @@ def flip(kernels, x):
 def FLIP(answer):
     cases = [(fresh(n, low=1) + torch.arange(n) * 100,) for n in (64, 640)]
     budgets = [Budget("bank_conflicts", 0, "Use neighbours."), Budget("atomics", lambda x: len(x))]
-    options = {"before": BEFORE, "budgets": budgets}
+    options = {"before": BEFORE, "budgets": budgets, "mistakes": MISTAKES}
     check_cuda(answer, flip, cases, lambda x: x.view(-1, 64).flip(1).flatten(), **options)
     return "Flipped."
 
@@ -79,6 +86,21 @@ def test_a_wrong_answer_is_told_why(answer, status, said):
     verdict = mark(FLIP, answer)
     assert verdict.status == status
     assert said in f"{verdict.message}\n{verdict.detail}"
+
+
+@pytest.mark.parametrize(
+    ("answer", "remarks"),
+    [
+        (changed("63 - t", "64 - t"), ["UNWRITTEN"]),
+        (changed("s[128]", "s[128], u[64]", "s[63 - t]", "s[63 - t] + u[t]; u[t] = 0"), ["OTHER"]),
+        (changed("  __syncthreads();\n", ""), ["RACE"]),
+        (changed("63 - t", "t"), ["OTHER"]),
+        (changed("s[t]", "s[2 * t]", "63 - t", "126 - 2 * t"), ["OTHER"]),  # over a budget
+        ("this is not C++", []),
+    ],
+)
+def test_a_remark_on_a_fault_comes_from_the_trace(answer, remarks):
+    assert [remark for remark in MISTAKES if remark in mark(FLIP, answer).message] == remarks
 
 
 @pytest.mark.parametrize("winner", [0, 1])

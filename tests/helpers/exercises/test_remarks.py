@@ -8,6 +8,8 @@ import triton
 import triton.language as tl
 from helpers.checks import exercises_of
 from helpers.exercises import (
+    Clue,
+    Control,
     Expected,
     check_function,
     check_kernel,
@@ -124,6 +126,24 @@ def test_control_must_make_the_answer_right():
     controls = {"SIGN": lambda x: (x.abs(),), "SIZE": lambda x: (x / 2,)}
     result = marked(relu, check_kernel, VECTORS, torch.abs, controls=controls)
     assert re.findall("[A-Z]{4,}", result.message) == ["SIGN"]
+
+
+def test_mistakes_can_hold_every_kind_of_evidence():
+    mistakes = {
+        "NEVER": Clue(lambda trace, case: False),
+        "FIRST of {n}.": Clue(lambda trace, case: {"n": len(trace.result)}),
+        "SECOND": Clue(lambda trace, case: True),
+        "ZERO": torch.zeros_like,
+        "SIGN": Control(lambda x: (x.abs(),)),
+    }
+    result = marked(relu, check_kernel, VECTORS, torch.abs, mistakes=mistakes)
+    assert re.findall("[A-Z]{4,}", result.message) == ["FIRST", "SIGN"]
+    assert "FIRST of 2." in result.message
+
+
+def test_clue_may_be_a_function_that_returns_its_sentence():
+    result = marked(relu, check_kernel, VECTORS, torch.abs, clue=lambda trace, case: "{It} ran.")
+    assert result.message.endswith("{It} ran.")
 
 
 def test_remark_is_said_when_nothing_else_fits():
