@@ -24,7 +24,9 @@ SURVIVORS = Path(__file__).with_name("wrong_answers") / "survivors.toml"
 
 
 class Hurried(Exercise):
-    seconds = 8  # some mutants never end
+    """The same exercise with a short time limit, since some mutants never end."""
+
+    seconds = 8
 
 
 def mutants_of(source, exercise):

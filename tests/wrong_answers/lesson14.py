@@ -115,6 +115,8 @@ WRONG = {
             "race.*counts",
         ),
         ("p += THREADS", "p += THREADS / 2", "Write each key once"),
+        ("] = key;", "] = key ^ 1;", "not the ones that came in"),
+        ("int p = me;", "int p = me + 1;", "position 0 was never written.*no store reached"),
     ],
 }
 

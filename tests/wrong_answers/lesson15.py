@@ -8,6 +8,7 @@ IN_SHARES = (
     "starts[s] + int(each * blockIdx.x) + me; p < starts[s] + int(each * (blockIdx.x + 1)); "
     "p += THREADS"
 )
+CLEAR_A_COUNTER = "  __syncthreads();\n  if (threadIdx.x == 0) ends[0] = 0;\n"
 OWN_TILES = "starts[s] + blockIdx.x * TILE; first < end; first += gridDim.x * TILE"
 
 
@@ -36,6 +37,8 @@ WRONG = {
             "one from a device function does not",
         ),
         ("BINS / THREADS", "2", "full-size constants"),
+        ("grouped[atomicAdd(", "grouped[count - 1 - atomicAdd(", "the next key is in bin"),
+        ("= key;\n  }\n", "= key;\n  }\n" + CLEAR_A_COUNTER, "the counter of bin 0 is 0"),
     ],
     "PLACE_OF": [
         (TIES, "grouped[q] < key", "so does the equal key"),
@@ -106,6 +109,11 @@ WRONG = {
     "SPLIT": [
         ("cursors + s * fanout", "cursors", "holds the wrong keys|is not filled|race"),
         ("min(end - first, TILE)", "TILE", "out of bounds"),
+        (
+            "s * fanout, out);",
+            "s * fanout, out);\n    __syncthreads();\n    if (threadIdx.x == 0) out[0] = 1;",
+            "Bucket . of segment 0 holds the wrong keys",
+        ),
         ("first += gridDim.x * TILE", "first += 1 << 20", "is not filled"),
         ("first += gridDim.x * TILE", "first += TILE", "out of bounds|race"),
         ("  load_splitters(splitters, fanout);\n", "", "fills that table"),

@@ -5,6 +5,10 @@ LOAD = "keys[i] = to_key(in[min(i * THREADS + me, count - 1)]);"
 COUNTED = "if (i * THREADS + me < count) atomicAdd(counter_of(keys[i], bins), 1);"
 VOTE = "__ballot_sync(ALL_LANES, b != first_b) != 0"
 HAND_OUT = "return __shfl_sync(ALL_LANES, first, 0) + lane_id();"
+THROUGH_SHARED = """__shared__ int firsts[WARPS];
+  if (lane_id() == 0) firsts[warp_id()] = first;
+  __syncwarp();
+  return firsts[warp_id()] + lane_id();"""
 
 WRONG = {
     "SEARCH": [
@@ -115,6 +119,7 @@ WRONG = {
         ("b != first_b", "b % BUCKETS != first_b % BUCKETS", "bucket 0 and one other"),
         (VOTE, "__shfl_sync(ALL_LANES, warp_scan(b) + b, 31) != 32 * first_b", "but two"),
         (VOTE, "true", "may make only one"),
+        (HAND_OUT, THROUGH_SHARED, "calls it again at once"),
     ],
 }
 
