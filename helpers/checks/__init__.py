@@ -2,7 +2,7 @@
 
 lessonNN       a function under `@exercise` for each exercise; lesson01 is the model to follow
 lesson10_pairs builds lesson 10's exercise in host C++, and runs it on a GPU
-whole_sort     tries an answer from lesson 15 or 16 as a part of the whole sort
+whole_sort     what lessons 15 and 16 share: trying an answer as a part of the whole sort
 """
 
 import importlib

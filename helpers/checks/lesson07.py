@@ -71,13 +71,12 @@ def _medians(x: torch.Tensor, padding: float = INF, later: int = 0) -> torch.Ten
     return padded.sort().values[:, length // 2 + later]
 
 
-def _ranks(x: torch.Tensor) -> tuple[torch.Tensor]:
-    """Small, distinct, positive keys in the same stable order."""
-    return (_argsort(x).argsort().float() + 1,)
-
-
 def _argsort(x: torch.Tensor) -> torch.Tensor:
     return compare.sort_order(x).argsort(stable=True)
+
+
+# Replaces the keys by small, distinct, positive ones that have the same stable order.
+_RANKED = Control(lambda x: (_argsort(x).argsort().float() + 1,))
 
 
 def _foreign_value(trace: Trace, case: Case) -> float | None:
@@ -144,11 +143,7 @@ def row_medians(answer: Answer) -> str:
     extremes = [[[3e38, 1.0, 2e38]], [[INF, -INF, 4.0], [INF, INF, 1.0], [-INF, 2.0, -INF]]]
     check(
         [torch.tensor(x) for x in extremes],
-        {
-            "It is right on small keys in this order, but keys can be huge or infinite.": Control(
-                _ranks
-            )
-        },
+        {"It is right on small keys in this order, but keys can be huge or infinite.": _RANKED},
     )
     return "Right for rows of 1 to 63 keys, and the sorted rows never touch memory."
 
@@ -249,17 +244,13 @@ def row_argsort(answer: Answer) -> str:
     )
     check(
         [torch.tensor([[-1.0, 3.0, -5.0, -2.0]]), shuffled[0] - 9],
-        {"It is right on positive keys in this order, but not on negative ones.": Control(_ranks)},
+        {"It is right on positive keys in this order, but not on negative ones.": _RANKED},
     )
     close = "It is right on keys in this order that are far apart. All 32 bits have to count."
-    check([1 + torch.randperm(16)[None] * 2.0**-23], {close: Control(_ranks)})
+    check([1 + torch.randperm(16)[None] * 2.0**-23], {close: _RANKED})
     check(
         [fresh(2, 8, low=1, high=4), fresh(1, 64, low=-9, high=0)],
-        {
-            "It is right without ties. Equal keys must be listed from left to right.": Control(
-                _ranks
-            )
-        },
+        {"It is right without ties. Equal keys must be listed from left to right.": _RANKED},
     )
     # This NaN has the largest key of all.
     last_nan = torch.tensor([-0x7FFFFF], dtype=torch.int32).view(torch.float32)
@@ -267,11 +258,7 @@ def row_argsort(answer: Answer) -> str:
     holes[1, 1:2] = last_nan
     check(
         [holes[:, :4].contiguous()],
-        {
-            "It is right on finite keys in this order. Here some are infinite or NaN.": Control(
-                _ranks
-            )
-        },
+        {"It is right on finite keys in this order. Here some are infinite or NaN.": _RANKED},
     )
     padding = (
         "It is right when the length is a power of two. At other lengths, every key still needs "

@@ -244,12 +244,11 @@ def HISTOGRAM_KERNEL(answer: Answer) -> str:
         x[:4] = torch.tensor([0, 255, 7, 7])[:n]
         return x
 
-    full = [
-        (some_bytes(n), LaunchShape((blocks, BINS))) for n, blocks in [(12, 1), (512, 2), (1000, 2)]
-    ]
-    cases = [
-        (some_bytes(n), LaunchShape(grid)) for n, *grid in [(300, 2, 96), (700, 1, 512), (0, 1, 32)]
-    ]
+    def case(n: int, *grid: int) -> Case:
+        return some_bytes(n), LaunchShape(grid)
+
+    full = [case(12, 1, BINS), case(512, 2, BINS), case(1000, 2, BINS)]
+    cases = [case(300, 2, 96), case(700, 1, 512), case(0, 1, 32)]
     cases += [(some_bytes(6001).clamp(max=200), LaunchShape((3, 128)))]
     budgets = [
         Budget(

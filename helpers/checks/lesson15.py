@@ -8,13 +8,12 @@ import dataclasses
 import itertools
 from collections import Counter
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import torch
 from gpusim.core.poison import is_poison, poison_
 from helpers import compare, units
-from helpers.checks.whole_sort import check_whole_sort
+from helpers.checks.whole_sort import INT_MAX, INT_MIN, THREADS, check_whole_sort, random_ints
 from helpers.compare import Mismatch
 from helpers.exercises import (
     Answer,
@@ -38,7 +37,6 @@ from helpers.kernels.sort_parts import PARTS, Settings, constants, sample_sort, 
 from helpers.tracing import Trace
 
 Tensor = torch.Tensor
-THREADS, INT_MIN, INT_MAX = 256, -(2**31), 2**31 - 1
 SMALL = Settings(capacity=1024, bins=512, items=8)  # an answer must not assume the full sizes
 TILE = THREADS * SMALL.items
 
@@ -52,12 +50,9 @@ def _check_in_the_sort(answer: Answer, name: str) -> None:
     """Try the answer as the part `name` of the whole sort, at full size and through two levels."""
     settings = Settings(fanout=4)
     after = "".join(list(PARTS.values())[list(PARTS).index(name) + 1 :])
-    run = partial(_sort, settings=settings)
-    check_whole_sort(compiled(answer, run, _before(name, settings), after), 9000)
-
-
-def _sort(kernels: Any, x: Tensor, settings: Settings) -> Tensor:
-    return sample_sort(kernels, settings, x)
+    before = _before(name, settings)
+    whole = compiled(answer, lambda kernels, x: sample_sort(kernels, settings, x), before, after)
+    check_whole_sort(whole, 9000)
 
 
 def _lengths(starts: Tensor) -> str:
@@ -66,10 +61,6 @@ def _lengths(starts: Tensor) -> str:
 
 def _ints(*values: int) -> Tensor:
     return torch.tensor(values, dtype=torch.int32)
-
-
-def _random_ints(n: int, low: int, high: int) -> Tensor:
-    return fresh(n, low=low, high=high, dtype=torch.int32)
 
 
 def _first(wrong: Tensor) -> int | None:
@@ -147,8 +138,8 @@ def GROUP_BY_BIN(answer: Answer) -> str:
     cases = [
         (_ints(27, 3, 14, 30, 9, 12, 1, 14, 25, 6), 1, 3),
         (_ints(-5), -5, 0),
-        (_random_ints(300, -100, 412), -100, 0),
-        (_random_ints(SMALL.capacity, INT_MIN, INT_MAX), INT_MIN, 23),
+        (random_ints(300, -100, 412), -100, 0),
+        (random_ints(SMALL.capacity, INT_MIN, INT_MAX), INT_MIN, 23),
     ]
     check_cuda(
         answer,
@@ -213,7 +204,7 @@ def _places_mismatch(places: Tensor, expected: list[tuple[Tensor, Tensor]]) -> M
     "threads that compare them?",
 )
 def PLACE_OF(answer: Answer) -> str:
-    crowd = torch.cat([_ints(-50), _random_ints(60, -4, 5), _ints(50)])
+    crowd = torch.cat([_ints(-50), random_ints(60, -4, 5), _ints(50)])
     cases = [
         (_ints(3, 1, 6, 12, 9, 10, 25), _ints(0, 3, 6, 7)),
         (_ints(3, 1, 14, 9, 14, 12, 14), _ints(0, 2, 7)),
@@ -313,7 +304,7 @@ def SPLITTER(answer: Answer) -> str:
         (INT_MIN, INT_MIN, INT_MIN, 0),
         (1, INT_MAX, INT_MAX),
         (1, 2, INT_MAX),
-        _random_ints(40, -20, 20).sort().values.tolist(),
+        random_ints(40, -20, 20).sort().values.tolist(),
     ]
     check_cuda(
         answer,

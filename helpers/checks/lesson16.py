@@ -9,9 +9,16 @@ import torch
 from gpusim import worker
 from gpusim.core.poison import is_poison
 from helpers import compare
-from helpers.checks.whole_sort import IN_THE_SORT, check_whole_sort
+from helpers.checks.whole_sort import (
+    IN_THE_SORT,
+    INT_MAX,
+    INT_MIN,
+    THREADS,
+    check_whole_sort,
+    random_ints,
+)
 from helpers.compare import Mismatch
-from helpers.exercises import Answer, Budget, Case, Fault, Wrong, check_cuda, exercise, fresh
+from helpers.exercises import Answer, Budget, Case, Fault, Wrong, check_cuda, exercise
 from helpers.exercises.cuda_checks import compiled, faulty_lines, source_of
 from helpers.exercises.failures import failure
 from helpers.exercises.rules.traced import cuda_launches, first_fault
@@ -21,7 +28,6 @@ from helpers.kernels.tuned_sort import ORDER, PLAIN, TUNED, Version
 from helpers.tracing import Access, Race, Trace
 
 Tensor = torch.Tensor
-THREADS, INT_MIN, INT_MAX = 256, -(2**31), 2**31 - 1
 SMALL = Settings(capacity=4352, bins=1024, items=8)  # an answer must not assume the full sizes
 TILE = THREADS * SMALL.items
 
@@ -39,22 +45,15 @@ def _check_in_the_sort(answer: Answer, name: str, version: Version = TUNED) -> N
     """Try the answer as the part `name` of the whole sort, with the full-size constants."""
     at, settings = ORDER.index(name), version["settings"]
     before = sort_parts.constants(settings) + _parts(version, ORDER[:at])
-    run = partial(_sort, labelled="LABEL" in version, settings=settings)
+    after = _parts(version, ORDER[at + 1 :])
+    sort = (tuned_sort if "LABEL" in version else sort_parts).sample_sort
     try:
-        whole = compiled(answer, run, before, _parts(version, ORDER[at + 1 :]))
+        whole = compiled(answer, lambda kernels, x: sort(kernels, settings, x), before, after)
     except Wrong as fault:
         raise Wrong(f"{IN_THE_SORT}, it does not compile.", fault.detail) from None
     except worker.WorkerError as error:
         raise failure(error, IN_THE_SORT) from None
     check_whole_sort(whole, 8000)
-
-
-def _sort(kernels: Any, x: Tensor, labelled: bool, settings: Settings) -> Tensor:
-    return (tuned_sort if labelled else sort_parts).sample_sort(kernels, settings, x)
-
-
-def _ints(n: int, low: int, high: int) -> Tensor:
-    return fresh(n, low=low, high=high, dtype=torch.int32)
 
 
 def _shared_loads(trace: Trace) -> list[Access]:
@@ -99,7 +98,7 @@ def _search(kernels: Any, keys: Tensor, splitters: Tensor) -> Tensor:
 )
 def SEARCH(answer: Answer) -> str:
     def table(fanout: int, low: int, high: int) -> Tensor:
-        chosen = _ints(fanout - 1, low, high).sort().values
+        chosen = random_ints(fanout - 1, low, high).sort().values
         return torch.nn.functional.pad(chosen, (0, THREADS + 1 - fanout), value=INT_MAX)
 
     def smaller(keys: Tensor, splitters: Tensor) -> Tensor:
@@ -113,9 +112,9 @@ def SEARCH(answer: Answer) -> str:
     cases = [
         (torch.tensor([5, 25, 315, 325, 655, 2535, 9999], dtype=torch.int32), tens),
         (torch.cat([tens, tens - 1, ends]), tens),
-        (_ints(256, INT_MAX - 300, INT_MAX), table(200, INT_MAX - 300, INT_MAX)),
-        (_ints(256, -30, 30), table(40, -20, 20)),
-        (_ints(4096, INT_MIN, INT_MAX), table(THREADS, INT_MIN, INT_MAX)),
+        (random_ints(256, INT_MAX - 300, INT_MAX), table(200, INT_MAX - 300, INT_MAX)),
+        (random_ints(256, -30, 30), table(40, -20, 20)),
+        (random_ints(4096, INT_MIN, INT_MAX), table(THREADS, INT_MIN, INT_MAX)),
     ]
     *_, trace = check_cuda(
         answer, _search, cases, smaller, before=_before(), after=_CALL_SEARCH, words=words
@@ -160,13 +159,13 @@ _FAR = 70_000  # a place in `out` whose index needs more than 16 bits
 
 def _tile(n: int, fanout: int, first: int = 0) -> Case:
     """Keys, their tags, and the starts and shifts of their buckets, which begin after `first`."""
-    buckets = THREADS - 1 - _ints(n, 0, fanout).long() * (THREADS // fanout)
+    buckets = THREADS - 1 - random_ints(n, 0, fanout).long() * (THREADS // fanout)
     sizes = torch.bincount(buckets, minlength=THREADS)
     starts, shuffled = sizes.cumsum(0) - sizes, torch.randperm(n)
     places = shuffled[buckets[shuffled].argsort(stable=True)].argsort()
     tags = (places - starts[buckets]) * THREADS + buckets
     shifts = first + _GAP * ((sizes > 0).cumsum(0))
-    return _ints(n, 1, 1000 * n), tags.int(), torch.cat([starts, shifts]).int()
+    return random_ints(n, 1, 1000 * n), tags.int(), torch.cat([starts, shifts]).int()
 
 
 def _room_for(keys: Tensor) -> Tensor:
@@ -268,7 +267,7 @@ def SORT_SLOTS(answer: Answer) -> str:
     special: dict[int, str] = {}  # more words for the inputs from `with_key`, by their ids
 
     def with_key(key: int, position: int) -> Case:
-        keys = _ints(520, -(2**28), 2**28)
+        keys = random_ints(520, -(2**28), 2**28)
         keys[position] = key
         x = from_keys(keys)
         special[id(x)] = f", and the key {key} ({x[position]:.3g}) at `in[{position}]`"
@@ -384,7 +383,7 @@ def _each_its_own(out: Tensor, takers: list[Tensor]) -> Mismatch | None:
 )
 def TAKE_TICKET(answer: Answer) -> str:
     def by_warp(warps: int) -> Tensor:
-        return _ints(warps, THREADS - 3, THREADS + 1).repeat_interleave(32)
+        return random_ints(warps, THREADS - 3, THREADS + 1).repeat_interleave(32)
 
     def one_differs() -> Tensor:
         buckets = by_warp(32)
@@ -397,7 +396,7 @@ def TAKE_TICKET(answer: Answer) -> str:
 
     cases = {
         "one warp, whose lanes all want bucket 5": torch.full((32,), 5, dtype=torch.int32),
-        "one warp, whose lanes want various buckets": _ints(32, 0, 4),
+        "one warp, whose lanes want various buckets": random_ints(32, 0, 4),
         "warps whose lanes agree": by_warp(24),
         "warps in which all lanes but one agree": one_differs(),
         "warps in which all lanes but two agree": torch.tensor(
@@ -412,7 +411,7 @@ def TAKE_TICKET(answer: Answer) -> str:
         "warps that each want bucket 0 and one other, up to `BUCKETS`": (
             (torch.arange(32) % 2 << torch.arange(9)[:, None]).flatten().int()
         ),
-        "warps of both kinds": torch.cat([by_warp(9), _ints(256, 0, THREADS), by_warp(3)]),
+        "warps of both kinds": torch.cat([by_warp(9), random_ints(256, 0, THREADS), by_warp(3)]),
     }
     names = {id(buckets): name for name, buckets in cases.items()}
     check_cuda(

@@ -1,16 +1,21 @@
-"""The last step of the checks in lessons 15 and 16: an answer at work among all the other parts."""
+"""What the checks of lessons 15 and 16 share. Both end by trying an answer in the whole sort."""
 
 import torch
 from gpusim import worker
 from helpers import compare
-from helpers.exercises import Answer, Wrong
+from helpers.exercises import Answer, Wrong, fresh
 from helpers.exercises.failures import failure
 from helpers.kernels.sort_parts import from_keys
 
+THREADS, INT_MIN, INT_MAX = 256, -(2**31), 2**31 - 1
 IN_THE_SORT = "It passes the small tests. But in the whole sort, with the full-size constants"
 # An answer may wrongly use one of these to mean "no key". But every int is the key of some float,
 # and the bit pattern of another.
-_SENTINELS = torch.tensor([-(2**31), 2**31 - 1, 0, -1], dtype=torch.int32)
+_SENTINELS = torch.tensor([INT_MIN, INT_MAX, 0, -1], dtype=torch.int32)
+
+
+def random_ints(n: int, low: int, high: int) -> torch.Tensor:
+    return fresh(n, low=low, high=high, dtype=torch.int32)
 
 
 def _keys(n: int) -> torch.Tensor:
@@ -18,7 +23,7 @@ def _keys(n: int) -> torch.Tensor:
 
     No value is very common, since the time to sort a bin grows with the square of its size.
     """
-    keys = torch.randint(-(2**31), 2**31, (n,), dtype=torch.int32)
+    keys = random_ints(n, INT_MIN, INT_MAX + 1)
     keys[torch.randperm(n)[:40]] = int(keys[0])
     keys[n // 2 :] = keys[n // 2 :].sort().values
     return torch.cat([from_keys(_SENTINELS), _SENTINELS.view(torch.float32), from_keys(keys)])

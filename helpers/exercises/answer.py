@@ -22,9 +22,10 @@ class Answer:
     # The configurations that autotuners had in those calls, and whether each was chosen.
     tuned: list[tuple[tuning.Configuration, bool]] = field(default_factory=list)
 
-    def call(self, *args: Any) -> Any:
-        """Call the answer on copies of `args`."""
-        return self.worker.call(self.thing, *args, timeout=self.seconds)
+    def call(self, *args: Any, **settings: Any) -> Any:
+        """Call the answer on copies of `args`. `settings` are the simulator's, for this call."""
+        fn: Any = _WithSettings(self.thing, settings) if settings else self.thing
+        return self.worker.call(fn, *args, timeout=self.seconds)
 
     def probe(self, test: Callable[..., Any], *args: Any) -> Any:
         """`test(answer, *args)` in the worker: for when one call does not show enough."""
@@ -43,22 +44,23 @@ class Answer:
 
     def with_configuration(self, configuration: tuning.Configuration = tuning.FIRST) -> "Answer":
         """The same answer, whose autotuners take `configuration` and make no trial runs."""
-        return Answer(_Configured(self.thing, configuration), self.worker, self.seconds)
+        fixed = _WithSettings(self.thing, {"configuration": configuration})
+        return Answer(fixed, self.worker, self.seconds)
 
 
 @dataclass(frozen=True)
-class _Configured:
-    """In a worker, this becomes the function `thing` with its configuration fixed."""
+class _WithSettings:
+    """In a worker, this becomes the function `thing`, run under `launching.using(**settings)`."""
 
     thing: Any
-    configuration: tuning.Configuration
+    settings: dict[str, Any]
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
-        return _configured, (self.thing, self.configuration)
+        return _with_settings, (self.thing, self.settings)
 
 
-def _configured(fn: Callable[..., Any], configuration: tuning.Configuration) -> Callable[..., Any]:
-    return launching.using(configuration=configuration)(fn)
+def _with_settings(fn: Callable[..., Any], settings: dict[str, Any]) -> Callable[..., Any]:
+    return launching.using(**settings)(fn)
 
 
 def _tuned_before_error(fn: Callable[..., Any], args: tuple[Any, ...]) -> list[Any]:

@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 from gpusim import worker
-from gpusim.triton_ir import launching
 from helpers import compare, units
 from helpers.compare import Mismatch
 from helpers.exercises.answer import Answer
@@ -247,17 +246,12 @@ def check_backwards(answer: Answer, case: Case, reference: Callable[..., Any]) -
     """
     when = f"With {describe(case)}, and the programs of each launch run from last to first"
     try:
-        got = answer.probe(_call_backwards, case)
+        got = answer.call(*case, backwards=True)
     except worker.WorkerError as error:
         raise failure(error, when) from None
     if problem := compare.close_mismatch(got, reference(*case)):
         advice = "It is right from first to last, but a GPU may run them in any order."
         raise Wrong(f"{when}, the result is wrong. {problem.reason} {advice}", problem.detail)
-
-
-def _call_backwards(fn: Callable[..., Any], case: Case) -> Any:
-    with launching.using(backwards=True):
-        return fn(*case)
 
 
 def check_lanes(trace: Trace, most: int = MOST_LANES, kind: str = "load") -> None:

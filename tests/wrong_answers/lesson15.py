@@ -112,7 +112,7 @@ WRONG = {
         (
             "s * fanout, out);",
             "s * fanout, out);\n    __syncthreads();\n    if (threadIdx.x == 0) out[0] = 1;",
-            "Bucket . of segment 0 holds the wrong keys",
+            "bucket . of segment 0 holds the wrong keys",
         ),
         ("first += gridDim.x * TILE", "first += 1 << 20", "is not filled"),
         ("first += gridDim.x * TILE", "first += TILE", "out of bounds|race"),

@@ -88,13 +88,8 @@ def check_atomic_orders(
     """Raise Wrong if the result is wrong when the atomics of CUDA C++ come in another order."""
     if any(launch.atomics or launch.shared_atomics for launch in cuda_launches(trace)):
         for order in (1, 2):
-            if wrong := mismatch(answer.probe(_in_atomic_order, order, case)):
+            if wrong := mismatch(answer.call(*case, atomic_order=order)):
                 raise Wrong(f"{_LUCKY_ORDER} {wrong.reason}", wrong.detail)
-
-
-def _in_atomic_order(fn: Callable[..., Any], order: int, case: Case) -> Any:
-    with launching.using(atomic_order=order):
-        return fn(*case)
 
 
 def trials_change_the_result(answer: Answer) -> bool:
