@@ -1,6 +1,7 @@
 """Exercises for "How fast is it?"."""
 
 import inspect
+import itertools
 import math
 import os
 import random
@@ -12,11 +13,14 @@ from unittest import mock
 import torch
 from gpusim import fake_torch_cuda, worker
 from gpusim.core.libraries import is_library
-from helpers import inputs, units
-from helpers.checks.lesson03_timers import PHASES, STRAYS, run_timer, summaries
+from helpers import device, inputs, units
 from helpers.exercises import (
     Answer,
+    Case,
+    Clue,
+    Control,
     Expected,
+    Mistakes,
     Wrong,
     check_kernel,
     check_predictions,
@@ -26,6 +30,62 @@ from helpers.exercises import (
 from helpers.exercises.long_inputs import check_grid_grows
 from helpers.exercises.torch_traffic import FILLS
 from helpers.tracing import Trace
+
+MOST_CALLS = 1000
+# A learner's timer is tried on simulated work whose true times are known. The GPU time of each call
+# is multiplied by the next of these factors. Their median is 1, unlike their mean, least and most.
+_PATTERN = (1, 1, 0.5, 1, 1, 30, 1, 1, 1)
+PHASES = range(len(_PATTERN))
+STRAYS = {"quick": min(_PATTERN), "slow": max(_PATTERN)}
+_COMPILING, _EARLIER_WORK = 2.0, 0.3  # seconds
+
+
+def run_timer(
+    timer: Callable[..., Any],
+    launches: int,
+    host_seconds: float,
+    kernel_seconds: float,
+    phase: int = 0,
+    slow_start: bool = True,
+) -> dict[str, Any]:
+    """In the worker: what `timer` says of a function that makes these launches, and what it did.
+
+    `phase` is one of `PHASES`, and moves the unusual calls to other places.
+    """
+    calls, factors, stalls = 0, itertools.cycle(_PATTERN[phase:] + _PATTERN[:phase]), [0.0]
+
+    def workload() -> None:
+        nonlocal calls
+        if (calls := calls + 1) > MOST_CALLS:
+            raise RuntimeError(
+                f"fn was called more than {MOST_CALLS:,} times. If your loop waits for good "
+                "samples, can it ever get one? After synchronising, every `query()` is true."
+            )
+        fake_torch_cuda.clock.spend(_COMPILING if calls == 1 and slow_start else 0.0)
+        factor = next(factors)
+        for _ in range(launches):
+            fake_torch_cuda.clock.spend(host_seconds)
+            fake_torch_cuda.keep_busy(kernel_seconds * factor)
+
+    def note(work: fake_torch_cuda.Work) -> None:
+        if work.kind == "stall":
+            stalls.append(work.seconds)
+
+    with fake_torch_cuda.clock.simulating(), fake_torch_cuda.watched_by(note):
+        fake_torch_cuda.keep_busy(_EARLIER_WORK)  # somebody else's work is still in the queue
+        seconds = timer(workload)
+    if calls and isinstance(seconds, float) and seconds > 0 and not fake_torch_cuda.clock.readings:
+        raise device.NeedsGPU("A clock other than `time`, `timeit` and CUDA events needs a GPU.")
+    return {"seconds": seconds, "calls": calls, "stall": max(stalls)}
+
+
+def summaries(calls: int, host_seconds: float, kernel_seconds: float) -> dict[str, list[float]]:
+    """The values that each other way of summing up `calls` calls of one launch can give."""
+    factors = itertools.islice(itertools.cycle(_PATTERN), calls)
+    times = [host_seconds + kernel_seconds * factor for factor in factors]
+    means = [sum(times[warm:]) / (calls - warm) for warm in range(1, calls - 1)]
+    means += [(sum(times) + _COMPILING + wait) / calls for wait in (0, _EARLIER_WORK)]
+    return {"launch": [host_seconds], "least": [min(times)], "mean": means}
 
 
 def _time_it(answer: Answer, truth: float, *workload: float) -> tuple[dict[str, Any], str]:
@@ -60,6 +120,7 @@ def _check_every_phase(answer: Answer, host: float, kernel: float, with_host: bo
     raise Wrong(message)
 
 
+# The keys are those of `summaries`.
 _NOT_THE_MEDIAN = {
     "launch": "You timed the launch only. Wait for the GPU before you stop.",
     "least": "That is the luckiest call, and we want the typical one.",
@@ -177,10 +238,10 @@ def tidy_add(answer: Answer) -> str:
         if FILLS.intersection(trace.torch_ops):
             raise Wrong("It fills the result before the kernel overwrites it: one more launch.")
 
-    def layout_of_result(trace: Trace, case: object) -> str:
-        if not isinstance(trace.result, torch.Tensor) or trace.result.is_contiguous():
-            return ""
-        return f"The result has the strides {trace.result.stride()}, so it is not contiguous."
+    def strided_result(trace: Trace, case: Case) -> bool | dict[str, Any]:
+        result = trace.result
+        strided = isinstance(result, torch.Tensor) and not result.is_contiguous()
+        return strided and {"strides": result.stride()}
 
     cases = [(fresh(n), fresh(n)) for n in (3, 1)]
     cases += [(fresh(3, dtype=t), fresh(3, dtype=t)) for t in (torch.int64, torch.float64)]
@@ -192,9 +253,12 @@ def tidy_add(answer: Answer) -> str:
     views = [(inputs.strided(fresh(4, low=1)), fresh(4)), (fresh(3, 5), fresh(5, 3).t())]
     views.append((torch.arange(15.0).view(5, 3).t(), torch.randn(3, 5)))
     strides = "It is right when the same values are contiguous. Something has to deal with strides."
-    controls = {strides: lambda a, b: (a.contiguous(), b.contiguous())}
-    check_kernel(answer, views, torch.add, controls=controls, clue=layout_of_result, say_race=False)
-    # `b` is never the smaller, so that only the wrapper can refuse, and no load out of bounds.
+    mistakes: Mistakes = {
+        "The result has the strides {strides}, so it is not contiguous.": Clue(strided_result),
+        strides: Control(lambda a, b: (a.contiguous(), b.contiguous())),
+    }
+    check_kernel(answer, views, torch.add, mistakes=mistakes, say_race=False)
+    # `b` is never smaller than `a`. So no load is out of bounds, and only a shape check can raise.
     for a, b in (((4,), (5,)), ((2, 3), (3, 2)), ((2, 3), (2, 5)), ((2, 3, 4), (2, 4, 3))):
         try:
             answer.call(fresh(*a), fresh(*b))

@@ -3,15 +3,16 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from gpusim import fake_torch_cuda, worker
 from gpusim.core.pytrees import tensors_in
 from helpers import compare
-from helpers.checks.lesson10_model import KEY_TYPES, ModelCub
 from helpers.checks.lesson10_pairs import SORT_BY_CELL, judge_pairs, sort_pairs
 from helpers.exercises import Answer, Expected, Wrong, check_predictions, exercise, fresh
 from helpers.exercises.cuda_answers import observe
-from helpers.exercises.feedback import failure
+from helpers.exercises.failures import failure
+from helpers.kernels.contract import overlaps
 
 
 @exercise(
@@ -47,7 +48,7 @@ def onesweep_bytes(answer: Answer) -> str:
 
 
 def _request(workspace_for: Callable[..., Any], requests: list[tuple[int, int]]) -> list[tuple]:
-    """For each request: which allocation the workspace is, its bytes, and those of the cache."""
+    """In the worker: each workspace's identity and bytes, and the cache's bytes."""
     cache: dict = {}
     given, seen = [], []  # every storage stays alive, so that no `id` is used twice
     for nbytes, stream in requests:
@@ -59,7 +60,7 @@ def _request(workspace_for: Callable[..., Any], requests: list[tuple[int, int]])
         held = [x.untyped_storage() for x in tensors_in(cache)]
         total = sum({storage.data_ptr(): storage.nbytes() for storage in held}.values())
         given.append(memory := workspace.untyped_storage())
-        # Not its address: `resize_` frees the old memory, and that address can come back.
+        # An address would not identify it: `resize_` frees the old memory, which can be reused.
         seen.append(((id(memory), memory.nbytes()), workspace.nbytes, total))
     return seen
 
@@ -100,6 +101,54 @@ def workspace_for(answer: Answer) -> str:
     return "Always large enough, reused where it can be, and never shared between streams."
 
 
+KEY_TYPES = (torch.float32, torch.int32)
+
+
+class FakeCub:
+    """A stand-in for the lesson's binding of CUB, so that a wrapper is marked without a GPU.
+
+    Like the real one it sees only where each tensor starts, and ignores strides. Unlike the real
+    one, it notes every misuse.
+    """
+
+    def __init__(self, current_stream: int) -> None:
+        self.current_stream = current_stream
+        self.sorts = 0
+        self.misuses: list[str] = []
+
+    def sort_keys(
+        self, workspace: torch.Tensor | None, keys: torch.Tensor, out: torch.Tensor, stream: int = 0
+    ) -> int:
+        if keys.dtype not in KEY_TYPES or out.dtype != keys.dtype:
+            raise RuntimeError(f"this build has no sort from {keys.dtype} to {out.dtype}")
+        needed = keys.nbytes + 1024
+        if workspace is None:
+            return needed
+        self.sorts += 1
+        source, target = (x.as_strided((keys.numel(),), (1,)) for x in (keys, out))
+        faults = {
+            "the workspace is smaller than CUB asked for.": workspace.nbytes < needed,
+            "CUB was given strided keys, and read the elements between them too.": (
+                not keys.is_contiguous()
+            ),
+            "CUB was given a strided `out`, and wrote over the elements between.": (
+                not out.is_contiguous()
+            ),
+            "CUB's input and output overlap, which it does not allow.": overlaps(source, target),
+            "CUB was given memory on the CPU. Give each new tensor a `device`.": not all(
+                x.is_cuda for x in (workspace, keys, out)
+            ),
+            "CUB needs the stream's number, which is its `.cuda_stream`.": (
+                not isinstance(stream, int)
+            ),
+            "CUB was not given the current stream.": stream != self.current_stream,
+        }
+        self.misuses += [text for text, happened in faults.items() if happened]
+        with fake_torch_cuda.set_aside():
+            target.numpy()[:] = np.sort(source.numpy())
+        return needed
+
+
 # Where `x` and `out` lie in one buffer of 48 elements.
 LAYOUTS = {
     "separate, contiguous tensors": (slice(0, 8), slice(24, 32)),
@@ -112,9 +161,10 @@ LAYOUTS = {
 
 
 def _sort_within(sort: Callable[..., Any], memory: torch.Tensor, at: slice, to: slice) -> tuple:
+    """In the worker: `memory` after the sort, if it returned `out`, misuses, and if CUB sorted."""
     done: list[fake_torch_cuda.Work] = []
     with torch.cuda.stream(torch.cuda.Stream()), fake_torch_cuda.watched_by(done.append):
-        ops, out = ModelCub(torch.cuda.current_stream().cuda_stream), memory[to]
+        ops, out = FakeCub(torch.cuda.current_stream().cuda_stream), memory[to]
         result = sort(ops, memory[at], out)
     by_torch = any(work.name in ("sort", "topk") for work in done)
     return memory, result is out, ops.misuses, ops.sorts > 0 and not by_torch

@@ -12,17 +12,20 @@ from helpers.tracing import Trace, recording
 
 @dataclass(frozen=True)
 class Answer:
-    """What the learner defined, and the worker in which alone it may run."""
+    """What the learner defined, and the worker process in which it runs."""
 
-    thing: Any
+    thing: Any  # a function, a class, a dict or a string; or the source that defines one
     worker: Worker
-    seconds: float
+    seconds: float  # the time limit for each call
+    # The arguments and the trace of each traced call so far.
     traced: list[tuple[tuple[Any, ...], Trace]] = field(default_factory=list)
-    tuned: list[tuple[tuning.Configuration, bool]] = field(default_factory=list)  # in traced calls
+    # The configurations that autotuners had in those calls, and whether each was chosen.
+    tuned: list[tuple[tuning.Configuration, bool]] = field(default_factory=list)
 
-    def call(self, *args: Any) -> Any:
-        """Call the answer on copies of `args`."""
-        return self.worker.call(self.thing, *args, timeout=self.seconds)
+    def call(self, *args: Any, **settings: Any) -> Any:
+        """Call the answer on copies of `args`. `settings` are the simulator's, for this call."""
+        fn: Any = _WithSettings(self.thing, settings) if settings else self.thing
+        return self.worker.call(fn, *args, timeout=self.seconds)
 
     def probe(self, test: Callable[..., Any], *args: Any) -> Any:
         """`test(answer, *args)` in the worker: for when one call does not show enough."""
@@ -40,26 +43,28 @@ class Answer:
         return trace
 
     def with_configuration(self, configuration: tuning.Configuration = tuning.FIRST) -> "Answer":
-        """The answer as it is once its autotuners have made this choice: it runs no trials."""
-        return Answer(_Configured(self.thing, configuration), self.worker, self.seconds)
+        """The same answer, whose autotuners take `configuration` and make no trial runs."""
+        fixed = _WithSettings(self.thing, {"configuration": configuration})
+        return Answer(fixed, self.worker, self.seconds)
 
 
 @dataclass(frozen=True)
-class _Configured:
-    """In a worker, this becomes the function `thing` with its configuration fixed."""
+class _WithSettings:
+    """In a worker, this becomes the function `thing`, run under `launching.using(**settings)`."""
 
     thing: Any
-    configuration: tuning.Configuration
+    settings: dict[str, Any]
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
-        return _configured, (self.thing, self.configuration)
+        return _with_settings, (self.thing, self.settings)
 
 
-def _configured(fn: Callable[..., Any], configuration: tuning.Configuration) -> Callable[..., Any]:
-    return launching.using(configuration=configuration)(fn)
+def _with_settings(fn: Callable[..., Any], settings: dict[str, Any]) -> Callable[..., Any]:
+    return launching.using(**settings)(fn)
 
 
 def _tuned_before_error(fn: Callable[..., Any], args: tuple[Any, ...]) -> list[Any]:
+    """In the worker: the configurations that autotuners had in a call that raises."""
     with tuning.noting() as tuned, suppress(Exception, SystemExit):
         fn(*args)
     return tuned
