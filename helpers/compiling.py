@@ -11,8 +11,8 @@ from typing import Any
 
 import triton
 from gpusim import fake_torch_cuda, worker
+from gpusim.core import launching
 from gpusim.ptx.launching import ThreadRun
-from gpusim.triton_ir import launching
 from helpers import device, units
 
 TIMEOUT = 180  # seconds

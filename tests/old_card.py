@@ -27,9 +27,8 @@ os.environ["GPUSIM_FAKE_CUDA"] = "1"
 import helpers
 import torch
 from gpusim import fake_torch_cuda, worker
-from gpusim.core import hardware
+from gpusim.core import hardware, launching
 from gpusim.fake_torch_cuda import operators, torch_cuda
-from gpusim.triton_ir import launching
 from gpusim.worker import server
 from helpers import kernels
 from helpers.checks import exercises_of

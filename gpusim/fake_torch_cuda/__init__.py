@@ -10,15 +10,15 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+from gpusim.core import launching
 from gpusim.fake_torch_cuda import graphs, streams, torch_cuda
 from gpusim.fake_torch_cuda.clock import clock
-from gpusim.fake_torch_cuda.launches import Launches
-from gpusim.fake_torch_cuda.memory import Part, holds, on_card, place, set_aside, unified_memory
-from gpusim.fake_torch_cuda.methods import Methods
+from gpusim.fake_torch_cuda.kernel_launches import Launches
 from gpusim.fake_torch_cuda.operators import Operators
+from gpusim.fake_torch_cuda.placement import Part, holds, on_card, place, set_aside, unified_memory
 from gpusim.fake_torch_cuda.streams import StreamRace, check_ready, keep_busy
+from gpusim.fake_torch_cuda.tensor_methods import Methods
 from gpusim.fake_torch_cuda.work import Work, watched_by
-from gpusim.triton_ir import launching
 
 __all__ = [
     "Part",

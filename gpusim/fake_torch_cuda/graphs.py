@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 
 import torch
 from gpusim.core.errors import NeedsGPU
-from gpusim.fake_torch_cuda import memory, streams
+from gpusim.fake_torch_cuda import placement, streams
 from gpusim.fake_torch_cuda.streams import Moment, Stream, Unfinished, current, state
 from gpusim.fake_torch_cuda.work import Work, announce
 from torch.utils._pytree import tree_map_only
@@ -84,12 +84,12 @@ class Capture:
         """A replay will call `step` on tensors at the addresses of those in `arguments`."""
 
         def freeze(x: torch.Tensor) -> _Address:
-            if x.ndim == 0 and memory.place_of(x) == "host":  # torch passes it on as a number
+            if x.ndim == 0 and placement.place_of(x) == "host":  # torch passes it on as a number
                 x = x.clone()
                 self.pool.append(x.untyped_storage())
             return _Address.of(x)
 
-        with memory.set_aside():
+        with placement.set_aside():
             self.steps.append((step, tree_map_only(torch.Tensor, freeze, arguments)))
 
     def check_apart(self, storages: Iterable[torch.UntypedStorage]) -> None:
@@ -109,9 +109,9 @@ class Capture:
             stream.end = end
         for storage, content in self._contents.items():
             ctypes.memmove(storage.data_ptr(), content, len(content))
-        with memory.set_aside():
+        with placement.set_aside():
             for x in self.made:
-                memory.leave_unwritten(x)
+                placement.leave_unwritten(x)
                 self.pool.append(x.untyped_storage())
         self._contents.clear()
         self.made.clear()
@@ -174,7 +174,7 @@ class CUDAGraph:
         announce(Work("replay"))
         CUDAGraph.replaying = True
         try:
-            with memory.set_aside():
+            with placement.set_aside():
                 for step, arguments in self._held.steps:
                     step(*tree_map_only(_Address, _Address.tensor, arguments))
         finally:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import torch
 from gpusim.core.pytrees import tensors_in
-from gpusim.fake_torch_cuda.memory import Place, on_card, place_of
+from gpusim.fake_torch_cuda.placement import Place, on_card, place_of
 
 _COPIES = ("copy_", "_to_copy")
 _INDEXING = ("index", "index_put", "index_put_", "_index_put_impl_")

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from gpusim.core.errors import NeedsGPU
 from gpusim.core.pytrees import tensors_in
-from gpusim.fake_torch_cuda import graphs, host_traffic, memory, streams
-from gpusim.fake_torch_cuda.memory import Part, Place, on_card
+from gpusim.fake_torch_cuda import graphs, host_traffic, placement, streams
+from gpusim.fake_torch_cuda.placement import Part, Place, on_card
 from gpusim.fake_torch_cuda.streams import current
 from gpusim.fake_torch_cuda.work import Work, announce
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -33,12 +33,12 @@ def _perform(op: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
         raise NeedsGPU(f"The operator `{op.name()}` needs a GPU.")
     read, written = _read_and_written(op, args, kwargs)
     inputs_on_card = any(map(on_card, given))
-    target = memory.request.asked or ("card" if inputs_on_card else None)
-    target = target or ("host" if given else memory.request.implied)
+    target = placement.request.asked or ("card" if inputs_on_card else None)
+    target = target or ("host" if given else placement.request.implied)
     if not (target == "card" or (inputs_on_card and (read or written))):
         return _on_host(op, args, kwargs, read, written, target)
 
-    if not memory.is_unified():
+    if not placement.is_unified():
         host_traffic.check_devices(op, args, read, written)
     capture = graphs.capture_of_work(x.untyped_storage() for x in given)
     wait = host_traffic.wait_of(op, args, kwargs, target)
@@ -88,7 +88,7 @@ def _on_host(
 
 def _work(op: Any, read: Sequence[torch.Tensor], written: Sequence[torch.Tensor]) -> Work:
     name, replayed = op.overloadpacket.__name__, graphs.CUDAGraph.replaying
-    reads, writes = ([Part.of(x) for x in memory.dense(some)] for some in (read, written))
+    reads, writes = ([Part.of(x) for x in placement.dense(some)] for some in (read, written))
     if "empty" in name:
         return Work("allocation", name, writes=writes)
     if name == "_local_scalar_dense":
@@ -115,15 +115,15 @@ def _read_and_written(
 
 
 def _new(result: Any, given: list[torch.Tensor]) -> list[torch.Tensor]:
-    known = {x.untyped_storage() for x in memory.dense(given)}
-    return [x for x in memory.dense(result) if x.untyped_storage() not in known]
+    known = {x.untyped_storage() for x in placement.dense(given)}
+    return [x for x in placement.dense(result) if x.untyped_storage() not in known]
 
 
 def _place_new(name: str, result: Any, given: list[torch.Tensor], to: Place) -> list[torch.Tensor]:
     if to == "card" and any(x.layout != torch.strided for x in tensors_in(result)):
         raise NeedsGPU("A sparse tensor on the card needs a GPU.")
-    made = [memory.place(x, to) for x in _new(result, given)]
+    made = [placement.place(x, to) for x in _new(result, given)]
     if "empty" in name:
         for x in made:
-            memory.leave_unwritten(x)
+            placement.leave_unwritten(x)
     return made

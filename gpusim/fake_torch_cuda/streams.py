@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from gpusim.core.errors import NeedsGPU
 from gpusim.fake_torch_cuda.clock import CYCLES_PER_SECOND, clock
-from gpusim.fake_torch_cuda.memory import Part
+from gpusim.fake_torch_cuda.placement import Part
 from gpusim.fake_torch_cuda.work import Work, announce
 
 if TYPE_CHECKING:

@@ -12,10 +12,10 @@ from typing import Any, NoReturn
 import torch
 from gpusim.core import hardware
 from gpusim.core.errors import NeedsGPU
+from gpusim.core.launching import current_settings
 from gpusim.core.libraries import is_library
 from gpusim.fake_torch_cuda import graphs, streams
 from gpusim.fake_torch_cuda.streams import CARD, Stream, check_card, current
-from gpusim.triton_ir.launching import current_settings
 
 _TORCH = Path(torch.__file__).parent
 

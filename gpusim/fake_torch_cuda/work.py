@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal
 
-from gpusim.fake_torch_cuda.memory import Part
+from gpusim.fake_torch_cuda.placement import Part
 
 Kind = Literal[
     "view",  # a torch operator that touches no memory

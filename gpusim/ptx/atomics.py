@@ -3,11 +3,11 @@
 from collections.abc import Callable
 
 import numpy as np
-from gpusim.ptx.accesses import Access
-from gpusim.ptx.parsing import Instruction
-from gpusim.ptx.registers import Array, Group, NotModelled, Operands, Step, builds
+from gpusim.core.number_formats import ELEMENTS, flushed, unsigned
+from gpusim.ptx.instruction_table import Array, Group, NotModelled, Operands, Step, builds
+from gpusim.ptx.memory_instructions import Access
+from gpusim.ptx.ptx_parser import Instruction
 from gpusim.ptx.spaces import elements_of, space_of
-from gpusim.triton_ir.datatypes import ELEMENTS, flushed, unsigned
 
 Update = Callable[..., Array]  # the new value, from the old one and the operands
 _UPDATES: dict[str, Update] = {

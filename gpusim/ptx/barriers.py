@@ -7,14 +7,14 @@ from collections import defaultdict
 from typing import TYPE_CHECKING, NoReturn
 
 import numpy as np
+from gpusim.core.faults import position_name
 from gpusim.core.hardware import WARP_SIZE
 from gpusim.core.source import Line
 from gpusim.ptx import shuffle_taint
 from gpusim.ptx.cfg import BasicBlock, read_by, written_by
-from gpusim.ptx.faults import position_name
-from gpusim.ptx.parsing import Instruction
-from gpusim.ptx.registers import Array, Group, NotModelled, Operands, only
-from gpusim.ptx.warps import COLLECTIVES, LANE_BITS, Meeting, Warps, bits_of
+from gpusim.ptx.instruction_table import Array, Group, NotModelled, Operands, only
+from gpusim.ptx.ptx_parser import Instruction
+from gpusim.ptx.warp_collectives import COLLECTIVES, LANE_BITS, Meeting, Warps, bits_of
 
 if TYPE_CHECKING:
     from gpusim.ptx.machine import Machine

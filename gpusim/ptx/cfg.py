@@ -8,7 +8,7 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from gpusim.ptx.parsing import Instruction
+from gpusim.ptx.ptx_parser import Instruction
 
 WAITS = ("bar", "barrier", "shfl", "vote", "match", "redux")
 _JUMPS = ("bra", "brx", "ret", "exit")

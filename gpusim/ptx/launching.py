@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 import torch
 from gpusim import fake_torch_cuda
+from gpusim.core import launching
 from gpusim.core.errors import NeedsGPU
+from gpusim.core.faults import Undefined
 from gpusim.core.memory import Memory
-from gpusim.ptx.faults import Undefined
-from gpusim.ptx.log import Log
+from gpusim.ptx.instruction_table import UNSIGNED, Array, number
 from gpusim.ptx.machine import Machine, pitch_of
-from gpusim.ptx.parsing import Variable
 from gpusim.ptx.program import Program, short_name
-from gpusim.ptx.registers import UNSIGNED, Array, number
+from gpusim.ptx.ptx_parser import Variable
 from gpusim.ptx.spaces import Declared
-from gpusim.triton_ir import launching
+from gpusim.ptx.thread_races import Log
 
 _THREADS = 2**14  # at a time
 _BYTES = 2**27  # for their registers and arrays

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
-from gpusim.ptx.parsing import Function, Instruction, Module, names_in
+from gpusim.ptx.ptx_parser import Function, Instruction, Module, names_in
 
 BUILT_IN = ("vprintf", "__assertfail")
 

@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from gpusim.core import source
+from gpusim.core.faults import OutOfTime, Position, Undefined, thread_name
 from gpusim.core.hardware import WARP_SIZE
 from gpusim.core.memory import KernelFault, Region
 from gpusim.ptx import shuffle_taint
 from gpusim.ptx.barriers import Waiting
 from gpusim.ptx.cfg import BasicBlock
-from gpusim.ptx.faults import OutOfTime, Position, Undefined, thread_name
-from gpusim.ptx.log import position_at
-from gpusim.ptx.parsing import Instruction
+from gpusim.ptx.instruction_table import POISON, UNSIGNED, Array, Group, Registers
 from gpusim.ptx.program import Program
-from gpusim.ptx.registers import POISON, UNSIGNED, Array, Group, Registers
+from gpusim.ptx.ptx_parser import Instruction
 from gpusim.ptx.spaces import Spaces, Target, elements_of
-from gpusim.ptx.specials import SPECIALS
+from gpusim.ptx.thread_races import position_at
+from gpusim.ptx.thread_state import SPECIALS
 
 if TYPE_CHECKING:
     from gpusim.ptx.launching import ThreadRun

@@ -9,8 +9,8 @@ from collections import defaultdict
 import numpy as np
 from gpusim.core.memory import KernelFault
 from gpusim.ptx.cfg import read_by, written_by
-from gpusim.ptx.parsing import Instruction
-from gpusim.ptx.registers import Group, Operands, Step
+from gpusim.ptx.instruction_table import Group, Operands, Step
+from gpusim.ptx.ptx_parser import Instruction
 
 _ON_THE_WAY = ("mov", "cvt", "add", "sub", "shl", "mul", "mad")  # from a product to a division
 

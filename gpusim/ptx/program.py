@@ -8,22 +8,20 @@ from functools import cached_property
 
 import torch
 from gpusim.core.errors import NeedsGPU
+from gpusim.core.faults import LOCAL, needs_gpu
 
 # Each of these modules adds its instructions to the tables.
-from gpusim.ptx import (
-    accesses,  # noqa: F401
-    atomics,  # noqa: F401
-    floats,  # noqa: F401
-    integers,  # noqa: F401
-    printing,  # noqa: F401
+from gpusim.ptx import (  # noqa: F401
+    atomics,
+    float_instructions,
+    integer_instructions,
+    memory_instructions,
+    printf,
 )
 from gpusim.ptx.barriers import Wait
 from gpusim.ptx.cfg import WAITS, BasicBlock, Flow, read_by, written_by
-from gpusim.ptx.faults import LOCAL, needs_gpu
-from gpusim.ptx.linking import link
-from gpusim.ptx.overflow import checked, divided_products
-from gpusim.ptx.parsing import Function, Instruction, Module, Variable, names_in
-from gpusim.ptx.registers import (
+from gpusim.ptx.dataflow import Synchronisation
+from gpusim.ptx.instruction_table import (
     ON_FLOATS,
     ON_INTEGERS,
     Builder,
@@ -34,11 +32,13 @@ from gpusim.ptx.registers import (
     Step,
     builds,
 )
+from gpusim.ptx.linking import link
+from gpusim.ptx.overflow import checked, divided_products
+from gpusim.ptx.ptx_parser import Function, Instruction, Module, Variable, names_in
 from gpusim.ptx.shuffle_taint import is_visible_write, unset_registers
 from gpusim.ptx.spaces import MOST_SHARED_ARRAYS, Declared, base_of
-from gpusim.ptx.specials import SPECIALS
 from gpusim.ptx.speculation import Speculation
-from gpusim.ptx.synchronisation import Synchronisation
+from gpusim.ptx.thread_state import SPECIALS
 
 _STATEMENT_THEN_RETURN = re.compile(r";(\s|//[^\n]*)*return\s*;")
 

@@ -11,8 +11,8 @@ from collections.abc import Collection
 
 import numpy as np
 from gpusim.ptx.cfg import Flow, read_by, written_by
-from gpusim.ptx.parsing import Address, Instruction, names_in
-from gpusim.ptx.registers import Array, Group
+from gpusim.ptx.instruction_table import Array, Group
+from gpusim.ptx.ptx_parser import Address, Instruction, names_in
 from gpusim.ptx.spaces import UNWRITTEN, Copies, Lanes
 from gpusim.ptx.speculation import conditions_of
 

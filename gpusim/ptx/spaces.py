@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 from gpusim.core.memory import SLOT_BITS, Memory, Region
-from gpusim.ptx.registers import POISON, UNSIGNED, Array
+from gpusim.ptx.instruction_table import POISON, UNSIGNED, Array
 
 # What `cvta` adds to an address within a space, to make one that says which space it is in.
 WINDOWS = {"global": 0, "const": 0, "shared": -(3 << SLOT_BITS - 1), "local": -(7 << SLOT_BITS - 1)}

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Collection
 
 from gpusim.ptx.cfg import WAITS, BasicBlock, read_by, written_by
-from gpusim.ptx.parsing import Instruction
+from gpusim.ptx.ptx_parser import Instruction
 
 _SINKS = ("ld", "st", "atom", "red", "bra", "brx", *WAITS)
 

@@ -9,8 +9,9 @@ an operation that is not modelled raises `NeedsGPU`.
 import functools
 
 import triton
+from gpusim.core import launching
 from gpusim.core.memory import OutOfBounds
-from gpusim.triton_ir import compile_errors, launching, triton_internals, tuning
+from gpusim.triton_ir import autotuning, compile_errors, triton_internals
 from gpusim.triton_ir.driver import Driver
 
 __all__ = ["OutOfBounds", "install"]
@@ -20,5 +21,5 @@ __all__ = ["OutOfBounds", "install"]
 def install() -> None:
     """Take over Triton's launches in this process."""
     triton.runtime.driver.set_active(Driver())
-    triton_internals.take_over(launching.launch, tuning.launch, launching.refuse_call)
+    triton_internals.take_over(launching.launch, autotuning.launch, launching.refuse_call)
     triton_internals.watch_front_end(compile_errors.check_ir)

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 import numpy as np
+from gpusim.core.number_formats import Array, Element, Float, flushed, unsigned
 from gpusim.triton_ir import tensor_descriptors
-from gpusim.triton_ir.datatypes import Array, Element, Float, flushed, unsigned
-from gpusim.triton_ir.loads import locate
-from gpusim.triton_ir.operations import Frame, Function, effect, needs_gpu
-from gpusim.triton_ir.parsing import Op
+from gpusim.triton_ir.ir_parser import Op
+from gpusim.triton_ir.memory_ops import locate
+from gpusim.triton_ir.op_table import Frame, Function, effect, needs_gpu
 
 _UPDATES: dict[str, Function] = {
     "add": np.add,

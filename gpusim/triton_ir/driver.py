@@ -6,9 +6,8 @@ from typing import Any, NoReturn
 
 import torch
 from gpusim import FAKE_CUDA
-from gpusim.core import hardware
+from gpusim.core import hardware, launching
 from gpusim.core.errors import NeedsGPU
-from gpusim.triton_ir import launching
 from triton.backends.compiler import GPUTarget
 
 _PROPERTIES = {

@@ -7,20 +7,20 @@ import numpy as np
 
 # Each of these modules adds its operations to the table.
 from gpusim.triton_ir import (  # noqa: F401
+    access_analysis,
+    arithmetic_ops,
     atomics,
-    control,
-    dependence,
+    block_ops,
+    control_ops,
     floats,
-    inlining,
-    integers,
-    loads,
-    maths,
-    parsing,
+    ir_parser,
+    math_ops,
+    memory_ops,
+    passes,
     printing,
     reductions,
-    shapes,
 )
-from gpusim.triton_ir.operations import Frame, runnable
+from gpusim.triton_ir.op_table import Frame, runnable
 from gpusim.triton_ir.runs import Run
 
 # The operations that keep whole blocks in shared memory, and how many of their operands.
@@ -29,12 +29,12 @@ _IN_SHARED_MEMORY = {"tt.dot": 2, "tt.gather": 1, "tt.descriptor_load": 1, "tt.d
 
 class Executable:
     def __init__(self, module: Any, definition: tuple[str, int], fuse: bool) -> None:
-        functions = parsing.parse(module)
+        functions = ir_parser.parse(module)
         functions[0].where = definition  # the line of any operation that has none of its own
-        body = inlining.inline(functions)
+        body = passes.inline(functions)
         if fuse:
-            inlining.fuse(body)
-        ops = list(parsing.walk(body))
+            passes.fuse(body)
+        ops = list(ir_parser.walk(body))
         floats.mark_constant_casts(ops)
         self.parameters = functions[0].operand_types
         self.makes_descriptors = any(op.name == "tt.make_tensor_descriptor" for op in ops)
@@ -46,7 +46,7 @@ class Executable:
             for op in ops
             for type_ in op.operand_types[: _IN_SHARED_MEMORY.get(op.name, 0)]
         )
-        self._instructions = dependence.instructions(body)
+        self._instructions = access_analysis.instructions(body)
         with np.errstate(all="ignore"):
             self._body = runnable(body)
 

@@ -3,11 +3,11 @@
 import ctypes
 
 import numpy as np
-from gpusim.triton_ir.datatypes import Array, rounded_to_odd, signed, unsigned
-from gpusim.triton_ir.inlining import SPREADING
-from gpusim.triton_ir.integers import COMPARISONS
-from gpusim.triton_ir.operations import Frame, Function, effect, fault, needs_gpu, pure
-from gpusim.triton_ir.parsing import Op
+from gpusim.core.number_formats import Array, rounded_to_odd, signed, unsigned
+from gpusim.triton_ir.arithmetic_ops import COMPARISONS
+from gpusim.triton_ir.ir_parser import Op
+from gpusim.triton_ir.op_table import Frame, Function, effect, fault, needs_gpu, pure
+from gpusim.triton_ir.passes import SPREADING
 
 _c_fma = ctypes.CFUNCTYPE(*[ctypes.c_double] * 4)(("fma", ctypes.CDLL(None)))
 

@@ -4,9 +4,9 @@ A GPU prints a line from every thread that holds the lane. Here each comes once.
 """
 
 import numpy as np
-from gpusim.triton_ir.datatypes import POINTER, Array, Element, Float, unsigned
-from gpusim.triton_ir.operations import Frame, Function, effect, needs_gpu
-from gpusim.triton_ir.parsing import Op
+from gpusim.core.number_formats import POINTER, Array, Element, Float, unsigned
+from gpusim.triton_ir.ir_parser import Op
+from gpusim.triton_ir.op_table import Frame, Function, effect, needs_gpu
 
 
 def _texts(held: Array, element: Element, is_signed: bool, in_hex: bool) -> list[str]:

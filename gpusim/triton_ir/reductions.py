@@ -5,9 +5,10 @@ compiler spreads a block over threads, so the last bits of a long sum of floats 
 """
 
 import numpy as np
-from gpusim.triton_ir.datatypes import Array, Float, unsigned
+from gpusim.core.number_formats import Array, Float, unsigned
 from gpusim.triton_ir.floats import multiply_add
-from gpusim.triton_ir.operations import (
+from gpusim.triton_ir.ir_parser import Op
+from gpusim.triton_ir.op_table import (
     PURE,
     Frame,
     Function,
@@ -18,7 +19,6 @@ from gpusim.triton_ir.operations import (
     pure,
     runnable,
 )
-from gpusim.triton_ir.parsing import Op
 
 
 def _for_all_lanes(op: Op) -> Region:

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from gpusim.core import hardware
 from gpusim.core.memory import Memory, OutOfBounds, Region
-from gpusim.triton_ir.dependence import Instruction
+from gpusim.triton_ir.access_analysis import Instruction
 
 if TYPE_CHECKING:
-    from gpusim.triton_ir.specialising import Specialisation
+    from gpusim.triton_ir.specialisation import Specialisation
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from gpusim.triton_ir.datatypes import Array
-from gpusim.triton_ir.operations import Function, pure
-from gpusim.triton_ir.parsing import Op
+from gpusim.core.number_formats import Array
+from gpusim.triton_ir.ir_parser import Op
+from gpusim.triton_ir.op_table import Function, pure
 
 _PADDINGS = {"1": 0.0, "2": math.nan, "zero": 0.0, "nan": math.nan}
 

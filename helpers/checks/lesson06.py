@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from gpusim.triton_ir import launching
+from gpusim.core import launching
 from helpers.exercises import (
     Answer,
     Case,

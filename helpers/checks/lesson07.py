@@ -7,8 +7,9 @@ from functools import partial
 from typing import Any
 
 import torch
+from gpusim.core import launching
 from gpusim.core.poison import is_poison
-from gpusim.triton_ir import launching, triton_internals
+from gpusim.triton_ir import triton_internals
 from gpusim.triton_ir.runs import Observer, Run
 from helpers import compare
 from helpers.compare import Mismatch

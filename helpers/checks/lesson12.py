@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from gpusim import fake_torch_cuda, worker
 from gpusim.core.pytrees import tensors_in
-from gpusim.fake_torch_cuda.memory import Elements
+from gpusim.fake_torch_cuda.placement import Elements
 from helpers import compare
 from helpers.exercises import (
     Answer,

@@ -6,8 +6,8 @@ import re
 from functools import cached_property
 
 from gpusim.core import hardware
-from gpusim.ptx.parsing import Module
 from gpusim.ptx.program import Program, demangled
+from gpusim.ptx.ptx_parser import Module
 from helpers.cuda_cpp import compiler, signatures
 from helpers.cuda_cpp.resources import Resources
 from helpers.cuda_cpp.signatures import Parameter

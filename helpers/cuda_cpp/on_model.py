@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 from gpusim.core import hardware
+from gpusim.core.launching import current_settings
 from gpusim.ptx import launching
-from gpusim.triton_ir.launching import current_settings
 from helpers.cuda_cpp.builds import Build
 from helpers.cuda_cpp.resources import Limits
 from helpers.cuda_cpp.settings import Settings

@@ -5,7 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from gpusim.triton_ir import launching, tuning
+from gpusim.core import launching
+from gpusim.triton_ir import autotuning
 from gpusim.worker import Raised, Worker
 from helpers.tracing import Trace, recording
 
@@ -20,7 +21,7 @@ class Answer:
     # The arguments and the trace of each traced call so far.
     traced: list[tuple[tuple[Any, ...], Trace]] = field(default_factory=list)
     # The configurations that autotuners had in those calls, and whether each was chosen.
-    tuned: list[tuple[tuning.Configuration, bool]] = field(default_factory=list)
+    tuned: list[tuple[autotuning.Configuration, bool]] = field(default_factory=list)
 
     def call(self, *args: Any, **settings: Any) -> Any:
         """Call the answer on copies of `args`. `settings` are the simulator's, for this call."""
@@ -42,7 +43,9 @@ class Answer:
         self.tuned.extend(trace.tuned)
         return trace
 
-    def with_configuration(self, configuration: tuning.Configuration = tuning.FIRST) -> "Answer":
+    def with_configuration(
+        self, configuration: autotuning.Configuration = autotuning.FIRST
+    ) -> "Answer":
         """The same answer, whose autotuners take `configuration` and make no trial runs."""
         fixed = _WithSettings(self.thing, {"configuration": configuration})
         return Answer(fixed, self.worker, self.seconds)
@@ -65,6 +68,6 @@ def _with_settings(fn: Callable[..., Any], settings: dict[str, Any]) -> Callable
 
 def _tuned_before_error(fn: Callable[..., Any], args: tuple[Any, ...]) -> list[Any]:
     """In the worker: the configurations that autotuners had in a call that raises."""
-    with tuning.noting() as tuned, suppress(Exception, SystemExit):
+    with autotuning.noting() as tuned, suppress(Exception, SystemExit):
         fn(*args)
     return tuned

@@ -10,8 +10,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from gpusim.core.faults import Undefined
 from gpusim.core.source import Line
-from gpusim.ptx.faults import Undefined
 from helpers.exercises.answer import Answer
 from helpers.exercises.failures import NOT_COMPILED, CannotLaunch, NotAttempted, NotCompiled, Wrong
 from helpers.exercises.kernel_checks import Case, check_kernel, describe

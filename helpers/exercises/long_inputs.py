@@ -6,9 +6,10 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from gpusim import worker
-from gpusim.ptx.faults import OutOfTime
+from gpusim.core import launching
+from gpusim.core.faults import OutOfTime
 from gpusim.ptx.overflow import Overflow
-from gpusim.triton_ir import OutOfBounds, launching
+from gpusim.triton_ir import OutOfBounds
 from helpers import compare
 from helpers.exercises.answer import Answer
 from helpers.exercises.failures import Wrong, failure

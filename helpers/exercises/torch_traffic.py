@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from gpusim import fake_torch_cuda
-from gpusim.fake_torch_cuda.memory import Elements
+from gpusim.fake_torch_cuda.placement import Elements
 from helpers.exercises.answer import Answer
 from helpers.exercises.authorship import ALLOCATIONS, COPIES
 from helpers.exercises.rules.calls import Case

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from gpusim import worker
+from gpusim.core.launch_record import Access, Launch
 from gpusim.core.pytrees import tensors_in
+from gpusim.triton_ir.program_races import Race
 from helpers.tracing import recording
-from helpers.tracing.launches import Access, Launch
-from helpers.tracing.races import Race
 from helpers.tracing.threads.launches import ThreadLaunch
 from helpers.tracing.traces import COUNTS, Trace
 

@@ -3,14 +3,14 @@
 import dataclasses
 import math
 
+from gpusim.core.launch_record import Launch
 from gpusim.core.memory import program_name
+from gpusim.triton_ir.program_races import Race
 from helpers import units
 from helpers.show import style
 from helpers.show.display import Picture
 from helpers.tracing import elements
-from helpers.tracing.launches import Launch
 from helpers.tracing.panels import Panel, panels_of, program_at, reuse_panels
-from helpers.tracing.races import Race
 from helpers.tracing.sheets import Look, Sheet
 from helpers.tracing.threads import panels as thread_panels
 from helpers.tracing.threads.launches import ThreadLaunch

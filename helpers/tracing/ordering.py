@@ -8,7 +8,7 @@ was the last to change the word.
 """
 
 import numpy as np
-from helpers.tracing.launches import Access, Launch
+from gpusim.core.launch_record import Access, Launch
 
 
 class Ordering:

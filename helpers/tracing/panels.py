@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+from gpusim.core.launch_record import Access, Launch, Layout
+from gpusim.triton_ir.program_races import Race
 from helpers import units
-from helpers.tracing.launches import Access, Launch, Layout
-from helpers.tracing.races import Race
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from gpusim import fake_torch_cuda
 from gpusim.core.libraries import is_library
 from gpusim.core.source import Line
 from gpusim.fake_torch_cuda import Part, Work
-from gpusim.fake_torch_cuda.memory import Elements
+from gpusim.fake_torch_cuda.placement import Elements
 
 # Who last wrote a byte. An operator's result gets the highest among its inputs.
 CONSTANT, INPUT, KERNEL = range(3)

@@ -7,13 +7,14 @@ from typing import Any
 
 import torch
 from gpusim import fake_torch_cuda
-from gpusim.fake_torch_cuda.memory import dense
-from gpusim.ptx.faults import Undefined
+from gpusim.core import launching
+from gpusim.core.access_log import AccessRecorder
+from gpusim.core.faults import Undefined
+from gpusim.core.launch_record import Layout
+from gpusim.fake_torch_cuda.placement import dense
 from gpusim.ptx.launching import ThreadRun
-from gpusim.triton_ir import OutOfBounds, launching, tuning
+from gpusim.triton_ir import OutOfBounds, autotuning
 from gpusim.worker.replies import plain
-from helpers.tracing.accesses import AccessRecorder
-from helpers.tracing.launches import Layout
 from helpers.tracing.provenance import Provenance
 from torch.utils._pytree import tree_leaves
 
@@ -47,7 +48,7 @@ def record(fn: Callable[..., Any], args: tuple, kwargs: dict[str, Any]) -> dict[
         launching.observed_by(calls),
         fake_torch_cuda.watched_by(calls),
         fake_torch_cuda.watched_by(provenance),
-        tuning.noting() as tuned,
+        autotuning.noting() as tuned,
         suppress(OutOfBounds, Undefined),
     ):
         result = fn(*args, **kwargs)

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
+from gpusim.core.faults import ThreadOutOfBounds
+from gpusim.core.launch_record import Launch, Layout
 from gpusim.core.source import Line
-from gpusim.ptx.faults import ThreadOutOfBounds
 from gpusim.triton_ir import OutOfBounds
+from gpusim.triton_ir.program_races import Race, find_races
 from helpers import units
 from helpers.show.display import Notice, Picture, Table, table
-from helpers.tracing.launches import Launch, Layout
 from helpers.tracing.provenance import Authorship
-from helpers.tracing.races import Race, find_races
 from helpers.tracing.threads.launches import ThreadLaunch
 
 if TYPE_CHECKING:

@@ -13,8 +13,9 @@ import pytest
 import torch
 import triton
 import triton.language as tl
+from gpusim.core import launching
 from gpusim.core.memory import KernelFault
-from gpusim.triton_ir import OutOfBounds, launching
+from gpusim.triton_ir import OutOfBounds
 from hypothesis import example, given
 from hypothesis import strategies as st
 

@@ -4,9 +4,9 @@ import random
 
 import pytest
 import torch
+from gpusim.core import launching
 from gpusim.ptx import machine
 from gpusim.ptx.overflow import Overflow
-from gpusim.triton_ir import launching
 from helpers.exercises import long_inputs
 from support.cuda_text import kernel
 

@@ -7,8 +7,7 @@ import pytest
 import torch
 import triton
 import triton.language as tl
-from gpusim.core import source
-from gpusim.triton_ir import launching
+from gpusim.core import launching, source
 
 pytestmark = pytest.mark.no_gpu
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from gpusim import fake_torch_cuda
-from gpusim.triton_ir import launching
+from gpusim.core import launching
 
 _built: Counter[str] = Counter()
 

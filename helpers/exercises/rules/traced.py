@@ -10,9 +10,10 @@ from typing import Any, TypeGuard
 
 import torch
 from gpusim import worker
+from gpusim.core import launching
+from gpusim.core.faults import Undefined
 from gpusim.core.pytrees import same_bits, tensors_in
-from gpusim.ptx.faults import Undefined
-from gpusim.triton_ir import OutOfBounds, launching
+from gpusim.triton_ir import OutOfBounds
 from helpers import compiling
 from helpers.compare import Mismatch
 from helpers.exercises.answer import Answer

@@ -15,14 +15,14 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from gpusim.core.faults import Undefined
 from gpusim.core.hardware import WARP_SIZE
+from gpusim.core.launch_record import Layout
 from gpusim.core.source import Line
-from gpusim.ptx.faults import Undefined
+from gpusim.ptx.happens_before import Stamps
 from gpusim.ptx.launching import ThreadRun
-from gpusim.ptx.log import Entry, Log, position_at
 from gpusim.ptx.machine import pitch_of
-from gpusim.ptx.ordering import Stamps
-from helpers.tracing.launches import Layout
+from gpusim.ptx.thread_races import Entry, Log, position_at
 
 Array = np.ndarray
 _MOST_RACES = 16  # in one memory

@@ -8,16 +8,16 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from gpusim.core import costs
+from gpusim.core.faults import Position, Undefined, position_name, thread_name
 from gpusim.core.hardware import WARP_SIZE
+from gpusim.core.launch_record import Access, Lanes, Launch, Layout
 from gpusim.core.source import Line
-from gpusim.ptx.faults import Position, Undefined, position_name, thread_name
-from gpusim.ptx.log import Site, position_at
 from gpusim.ptx.machine import pitch_of
-from gpusim.triton_ir.dependence import Instruction
+from gpusim.ptx.thread_races import Site, position_at
+from gpusim.triton_ir.access_analysis import Instruction
+from gpusim.triton_ir.program_races import Race
 from helpers import units
-from helpers.tracing.launches import Access, Lanes, Launch, Layout
-from helpers.tracing.races import Race
-from helpers.tracing.threads import costs
 
 _VERBS = {"load": "loads", "store": "stores to", "atomic": "atomically updates"}
 _ADVICE = {

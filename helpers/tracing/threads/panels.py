@@ -8,14 +8,14 @@ import dataclasses
 from collections import Counter
 
 import numpy as np
+from gpusim.core.costs import BANKS, WORD
+from gpusim.core.faults import position_name
 from gpusim.core.hardware import WARP_SIZE
-from gpusim.ptx.faults import position_name
-from gpusim.ptx.log import position_at
+from gpusim.ptx.thread_races import position_at
+from gpusim.triton_ir.program_races import Race
 from helpers import units
 from helpers.tracing.elements import MAX_BOXES
 from helpers.tracing.panels import Marks, Panel, number_of
-from helpers.tracing.races import Race
-from helpers.tracing.threads.costs import BANKS, WORD
 from helpers.tracing.threads.launches import Step, ThreadLaunch, ThreadRace
 
 _NOTHING = np.empty(0, np.int64)

@@ -5,9 +5,9 @@ from collections import defaultdict
 from typing import Any
 
 import numpy as np
+from gpusim.core.launch_record import Layout
 from gpusim.ptx.launching import ThreadRun
-from gpusim.ptx.log import Entry, Log, Site
-from helpers.tracing.launches import Layout
+from gpusim.ptx.thread_races import Entry, Log, Site
 from helpers.tracing.threads import hazards
 
 

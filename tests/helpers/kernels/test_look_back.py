@@ -7,7 +7,7 @@ import pytest
 import torch
 import triton
 import triton.language as tl
-from gpusim.triton_ir import launching
+from gpusim.core import launching
 from helpers.kernels import look_back as module
 from helpers.kernels.look_back import look_back, read_window
 from hypothesis import given

@@ -7,7 +7,7 @@ import torch
 import triton
 import triton.language as tl
 from gpusim.core.errors import Unavailable
-from gpusim.triton_ir.cache import compile_kernel
+from gpusim.triton_ir.compile_cache import compile_kernel
 from gpusim.worker import Raised
 from helpers import compiling
 from helpers.kernels import add, histogram

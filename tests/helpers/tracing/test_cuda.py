@@ -10,11 +10,12 @@ import numpy as np
 import pytest
 import torch
 from gpusim import worker
+from gpusim.core import launching
 from gpusim.core.errors import Unavailable
+from gpusim.core.faults import Undefined
 from gpusim.core.memory import KernelFault
 from gpusim.ptx import machine
-from gpusim.ptx.faults import Undefined
-from gpusim.triton_ir import OutOfBounds, launching
+from gpusim.triton_ir import OutOfBounds
 from helpers import DEVICE
 from helpers.cuda_cpp import CompileError, compiler
 from helpers.cuda_cpp.resources import Limits, Resources

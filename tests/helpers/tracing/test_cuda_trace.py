@@ -8,8 +8,8 @@ import helpers
 import numpy as np
 import pytest
 import torch
+from gpusim.core import costs
 from helpers.kernels import add
-from helpers.tracing.threads import costs
 from support.cuda_text import kernel, tensors, traced
 from test_trace_drawing import words
 

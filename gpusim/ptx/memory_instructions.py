@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from typing import NoReturn
 
 import numpy as np
+from gpusim.core.faults import VERBS, ThreadOutOfBounds
 from gpusim.core.memory import Region
 from gpusim.ptx import shuffle_taint
-from gpusim.ptx.faults import VERBS, ThreadOutOfBounds
-from gpusim.ptx.log import Site
-from gpusim.ptx.parsing import Address, Instruction
-from gpusim.ptx.registers import DTYPES, Array, Group, NotModelled, Operands, Step, builds
+from gpusim.ptx.instruction_table import DTYPES, Array, Group, NotModelled, Operands, Step, builds
+from gpusim.ptx.ptx_parser import Address, Instruction
 from gpusim.ptx.spaces import WINDOWS, Copies, Lanes, Target, elements_of, space_of
+from gpusim.ptx.thread_races import Site
 
 _SPACES = {name: name for name in WINDOWS} | {"param": "local", "shared::cta": "shared"}
 _NULL_PAGE = 2**32

@@ -9,8 +9,8 @@ from fractions import Fraction
 from functools import partial
 
 import numpy as np
-from gpusim.ptx.parsing import Instruction
-from gpusim.ptx.registers import (
+from gpusim.core.number_formats import ELEMENTS, unsigned
+from gpusim.ptx.instruction_table import (
     DTYPES,
     ON_FLOATS,
     Array,
@@ -21,8 +21,8 @@ from gpusim.ptx.registers import (
     builds,
     only,
 )
+from gpusim.ptx.ptx_parser import Instruction
 from gpusim.triton_ir import floats
-from gpusim.triton_ir.datatypes import ELEMENTS, unsigned
 
 Function = Callable[..., Array]
 _DIRECTED = ("rz", "rm", "rp")

@@ -4,9 +4,9 @@ from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
+from gpusim.core.faults import Position, Undefined
 from gpusim.core.source import Line
-from gpusim.ptx.faults import Position, Undefined
-from gpusim.ptx.ordering import Knowledge, Order, Stamps
+from gpusim.ptx.happens_before import Knowledge, Order, Stamps
 
 Array = np.ndarray
 

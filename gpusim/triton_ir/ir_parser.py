@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from gpusim.triton_ir.datatypes import Element, Type, type_named
+from gpusim.core.number_formats import Element, Type, type_named
 
 _STRING = r'"(?:[^"\\]|\\.)*"'
 _VALUE = r"%[\w$.\-]+(?:#\d+)?"

@@ -1,9 +1,9 @@
 """Loops, branches and calls, a program's place in the grid, barriers and assertions."""
 
 import numpy as np
-from gpusim.triton_ir.datatypes import Array, unsigned
-from gpusim.triton_ir.operations import Frame, Function, effect, fault, runnable
-from gpusim.triton_ir.parsing import Op
+from gpusim.core.number_formats import Array, unsigned
+from gpusim.triton_ir.ir_parser import Op
+from gpusim.triton_ir.op_table import Frame, Function, effect, fault, runnable
 
 
 @effect("tt.call")

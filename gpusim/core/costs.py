@@ -5,7 +5,7 @@ The arguments are its `threads`, ascending, and the address that each of them to
 
 import numpy as np
 from gpusim.core.hardware import WARP_SIZE
-from helpers.tracing.launches import SECTOR
+from gpusim.core.launch_record import SECTOR
 
 Array = np.ndarray
 BANKS = 32

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from gpusim.core import source
+from gpusim.core import number_formats, source
 from gpusim.core.memory import OutOfBounds
-from gpusim.triton_ir import datatypes, tensor_descriptors
-from gpusim.triton_ir.datatypes import POINTER, Array, Element, signed
-from gpusim.triton_ir.operations import Frame, Function, effect, fault, pure
-from gpusim.triton_ir.parsing import Op
+from gpusim.core.number_formats import POINTER, Array, Element, signed
+from gpusim.triton_ir import tensor_descriptors
+from gpusim.triton_ir.ir_parser import Op
+from gpusim.triton_ir.op_table import Frame, Function, effect, fault, pure
 
 
 class Part(NamedTuple):
@@ -65,7 +65,7 @@ def _parts(
 @pure("tt.addptr")
 def _add_to_pointer(op: Op) -> Function:
     pointee = op.text.split("!tt.ptr<", 1)[1].split(">")[0]
-    width = np.int64(datatypes.type_named(pointee).element.width)
+    width = np.int64(number_formats.type_named(pointee).element.width)
     return lambda pointers, offsets: pointers + signed(offsets) * width
 
 

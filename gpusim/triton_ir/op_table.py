@@ -10,9 +10,9 @@ from typing import Any, NoReturn
 from gpusim.core import source
 from gpusim.core.errors import NeedsGPU
 from gpusim.core.memory import KernelFault, program_name
-from gpusim.triton_ir.datatypes import Array
-from gpusim.triton_ir.dependence import Instruction
-from gpusim.triton_ir.parsing import Block, Op
+from gpusim.core.number_formats import Array
+from gpusim.triton_ir.access_analysis import Instruction
+from gpusim.triton_ir.ir_parser import Block, Op
 from gpusim.triton_ir.runs import Run
 
 

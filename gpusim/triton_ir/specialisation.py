@@ -10,7 +10,7 @@ import triton
 from gpusim.core import hardware
 from gpusim.core.errors import NeedsGPU
 from gpusim.triton_ir import triton_internals
-from gpusim.triton_ir.cache import compile_kernel
+from gpusim.triton_ir.compile_cache import compile_kernel
 from gpusim.triton_ir.compile_errors import refused_function, shortened
 from gpusim.triton_ir.executable import Executable
 from triton._C.libtriton import ir

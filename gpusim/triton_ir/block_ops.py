@@ -3,9 +3,9 @@
 import re
 
 import numpy as np
-from gpusim.triton_ir.datatypes import Array, Float
-from gpusim.triton_ir.operations import Frame, Function, effect, fault, needs_gpu, pure
-from gpusim.triton_ir.parsing import Op
+from gpusim.core.number_formats import Array, Float
+from gpusim.triton_ir.ir_parser import Op
+from gpusim.triton_ir.op_table import Frame, Function, effect, fault, needs_gpu, pure
 
 
 @pure("arith.constant")

@@ -5,13 +5,14 @@ from collections import Counter
 from typing import Any
 
 import numpy as np
+from gpusim.core import launching
+from gpusim.core.faults import ThreadOutOfBounds
+from gpusim.core.launch_record import Layout
 from gpusim.core.memory import Region
 from gpusim.core.source import Line, running_line
-from gpusim.ptx.faults import ThreadOutOfBounds
 from gpusim.ptx.launching import ThreadRun
-from gpusim.triton_ir import OutOfBounds, launching
+from gpusim.triton_ir import OutOfBounds
 from gpusim.worker.replies import plain
-from helpers.tracing.launches import Layout
 from helpers.tracing.threads.records import ThreadRecord
 
 MAX_LANES = 2**23

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from gpusim.core.faults import thread_name
 from gpusim.core.memory import KernelFault
-from gpusim.ptx.faults import thread_name
-from gpusim.ptx.parsing import Instruction
-from gpusim.ptx.registers import Group, Operands, Step, builds
+from gpusim.ptx.instruction_table import Group, Operands, Step, builds
+from gpusim.ptx.ptx_parser import Instruction
 from gpusim.ptx.spaces import WINDOWS, Copies, elements_of
 
 _FIELD = re.compile(r"%([-+ #0]*\d*(?:\.\d*)?)(hh|h|ll|l|z)?([diuoxXcspfFeEgG%])")

@@ -3,8 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from gpusim.ptx.parsing import Instruction
-from gpusim.ptx.registers import (
+from gpusim.ptx.instruction_table import (
     DTYPES,
     ON_INTEGERS,
     UNSIGNED,
@@ -16,6 +15,7 @@ from gpusim.ptx.registers import (
     builds,
     only,
 )
+from gpusim.ptx.ptx_parser import Instruction
 
 _ALL = np.uint64(2**64 - 1)
 

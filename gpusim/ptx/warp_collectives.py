@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 from gpusim.core.hardware import WARP_SIZE
-from gpusim.ptx.parsing import Instruction
-from gpusim.ptx.registers import POISON, Array, Group, Operands, Step, builds
+from gpusim.ptx.instruction_table import POISON, Array, Group, Operands, Step, builds
+from gpusim.ptx.ptx_parser import Instruction
 
 LANE_BITS = np.uint32(1) << np.arange(WARP_SIZE, dtype=np.uint32)
 

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from gpusim.core.errors import NeedsGPU
 from gpusim.core.pytrees import tensors_in
-from gpusim.fake_torch_cuda import graphs, memory, streams
-from gpusim.fake_torch_cuda.memory import Part, Place, on_card, place_of, request
+from gpusim.fake_torch_cuda import graphs, placement, streams
+from gpusim.fake_torch_cuda.placement import Part, Place, on_card, place_of, request
 from gpusim.fake_torch_cuda.streams import CARD, current
 from gpusim.fake_torch_cuda.work import Work, announce
 from torch import Tensor
@@ -113,13 +113,13 @@ _MOVES: dict[Any, Callable[..., Tensor]] = {
 def _read(fn: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
     """Call a method that hands a tensor's values to Python."""
     x, name = args[0], "print" if fn in _AS_TEXT else fn.__name__.strip("_")
-    work = Work("reading", name, [Part.of(one) for one in memory.dense(x)])
+    work = Work("reading", name, [Part.of(one) for one in placement.dense(x)])
     if not on_card(x):
         streams.check_on_host(work)
         announce(work)
-    elif fn is Tensor.__dlpack__ and not memory.is_unified():
+    elif fn is Tensor.__dlpack__ and not placement.is_unified():
         raise NeedsGPU("Handing a tensor on the card to another library needs a GPU.")
-    elif fn in _AS_ARRAY and not (memory.is_unified() or kwargs.get("force")):
+    elif fn in _AS_ARRAY and not (placement.is_unified() or kwargs.get("force")):
         raise TypeError(
             "can't convert cuda:0 device type tensor to numpy. Use Tensor.cpu() to copy the tensor "
             "to host memory first."
@@ -129,5 +129,5 @@ def _read(fn: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
             capture.refuse(f"`{name}`", unpinned=fn not in _AS_TEXT)
         current.stream.queue(work)
         streams.wait_for(current.stream.end, name)
-    with memory.set_aside():
+    with placement.set_aside():
         return fn(*args, **kwargs)

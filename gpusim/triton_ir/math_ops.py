@@ -8,10 +8,10 @@ import re
 from statistics import NormalDist
 
 import numpy as np
-from gpusim.triton_ir.datatypes import Array, flushed, unsigned
+from gpusim.core.number_formats import Array, flushed, unsigned
 from gpusim.triton_ir.floats import multiply_add, on_values, saturated
-from gpusim.triton_ir.operations import Function, needs_gpu, pure
-from gpusim.triton_ir.parsing import Op
+from gpusim.triton_ir.ir_parser import Op
+from gpusim.triton_ir.op_table import Function, needs_gpu, pure
 
 
 def _each(fn: Function, otherwise: float = math.nan) -> Function:

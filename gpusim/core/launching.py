@@ -10,9 +10,9 @@ from typing import Any, NoReturn
 import torch
 from gpusim.core import source
 from gpusim.core.memory import Memory, OutOfBounds
-from gpusim.triton_ir import arguments, triton_internals
+from gpusim.triton_ir import launcher, triton_internals
 from gpusim.triton_ir.runs import Observer, Run, Settings
-from gpusim.triton_ir.specialising import Specialisation
+from gpusim.triton_ir.specialisation import Specialisation
 
 __all__ = ["Observer", "Run", "Settings", "launch", "observed_by", "turn", "using"]
 
@@ -63,7 +63,7 @@ def launch(kernel: Any, grid: Any, args: tuple, kwargs: dict[str, Any]) -> Speci
         raise TypeError(f"{kernel.__name__}: {error}") from None
     bound.apply_defaults()
     given = dict(bound.arguments)
-    sizes = () if grid is None else arguments.checked_grid(grid, given)
+    sizes = () if grid is None else launcher.checked_grid(grid, given)
     constants = {p.name: given[p.name] for p in kernel.params if p.is_constexpr}
 
     with turn:
@@ -71,13 +71,13 @@ def launch(kernel: Any, grid: Any, args: tuple, kwargs: dict[str, Any]) -> Speci
         with torch._C.DisableTorchFunction():  # here, tensors are only memory
             for name in given:
                 if name not in constants:
-                    arguments.check_type(name, given[name])
+                    launcher.check_type(name, given[name])
             code = Specialisation(kernel, args, kwargs, settings.arch)
             values = [
                 value
                 for name, type_name in code.source.signature.items()
                 if sizes
-                for value in arguments.flattened(memory, name, given[name], type_name)
+                for value in launcher.flattened(memory, name, given[name], type_name)
             ]
         executable = code.executable() if settings.execute else None
         if settings.compile:

@@ -14,7 +14,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from gpusim.ptx.cfg import BasicBlock, Flow, read_by, sees_other_threads, written_by
-from gpusim.ptx.parsing import Instruction, names_in
+from gpusim.ptx.ptx_parser import Instruction, names_in
 
 _ATOMIC = {"relaxed", "acquire", "release", "acq_rel"}
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from gpusim.core.memory import program_name, span
 from gpusim.core.source import Line
-from gpusim.triton_ir.dependence import Instruction
+from gpusim.triton_ir.access_analysis import Instruction
 from helpers import units
 
 SECTOR = 32  # bytes: the least that a GPU moves to or from its memory

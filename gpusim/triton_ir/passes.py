@@ -9,7 +9,7 @@ import itertools
 from pathlib import Path
 
 import triton
-from gpusim.triton_ir.parsing import Block, Op
+from gpusim.triton_ir.ir_parser import Block, Op
 
 _TRITON = f"{Path(triton.__file__).parent}/"
 

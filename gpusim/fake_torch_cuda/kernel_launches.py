@@ -3,12 +3,12 @@
 from collections import defaultdict
 
 import numpy as np
+from gpusim.core import launching
 from gpusim.core.memory import Region
-from gpusim.fake_torch_cuda import graphs, memory
-from gpusim.fake_torch_cuda.memory import Lanes, Part
+from gpusim.fake_torch_cuda import graphs, placement
+from gpusim.fake_torch_cuda.placement import Lanes, Part
 from gpusim.fake_torch_cuda.streams import current
 from gpusim.fake_torch_cuda.work import Work
-from gpusim.triton_ir import launching
 
 
 class Launches(launching.Observer):
@@ -20,7 +20,7 @@ class Launches(launching.Observer):
         self.reads.clear()
         self.writes.clear()
         for region in run.memory.regions:
-            reachable = memory.is_unified() or memory.place_of(region.tensor) != "host"
+            reachable = placement.is_unified() or placement.place_of(region.tensor) != "host"
             if region.nbytes and not reachable:
                 raise ValueError(
                     f"`{region.name}` is on the CPU, where a kernel on a GPU cannot reach it. That "

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from gpusim.core.errors import NeedsGPU
 from gpusim.core.memory import KernelFault, OutOfBounds
 from gpusim.core.source import Line
-from gpusim.ptx.parsing import Instruction
+from gpusim.ptx.ptx_parser import Instruction
 
 Position = tuple[int, ...]  # one number for each axis that the launch has
 LOCAL = "a local array"  # whose name the compiler does not keep

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from gpusim.core import poison
-from gpusim.ptx.parsing import Instruction, Operand
-from gpusim.triton_ir.datatypes import Array as Array
+from gpusim.core.number_formats import Array as Array
+from gpusim.ptx.ptx_parser import Instruction, Operand
 
 if TYPE_CHECKING:
     from gpusim.ptx.machine import Machine

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from gpusim.core.launch_record import Access, Launch
 from gpusim.core.memory import program_name
-from helpers.tracing.launches import Access, Launch
 from helpers.tracing.ordering import Ordering
 
 _VERBS = {"load": "loads", "store": "stores to", "atomic": "atomically updates"}

@@ -1,9 +1,9 @@
 """Arithmetic on integers, lane by lane. It wraps around, as a GPU's does."""
 
 import numpy as np
-from gpusim.triton_ir.datatypes import Array, signed, unsigned
-from gpusim.triton_ir.operations import Function, pure
-from gpusim.triton_ir.parsing import Op
+from gpusim.core.number_formats import Array, signed, unsigned
+from gpusim.triton_ir.ir_parser import Op
+from gpusim.triton_ir.op_table import Function, pure
 
 
 def _quotient(a: Array, b: Array) -> Array:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from gpusim.triton_ir.parsing import Block, Op, walk
+from gpusim.triton_ir.ir_parser import Block, Op, walk
 
 _LOADS = ("tt.load", "tt.descriptor_load")
 _STORES = ("tt.store", "tt.descriptor_store", "tt.descriptor_reduce")
