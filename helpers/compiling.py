@@ -12,7 +12,6 @@ from typing import Any
 import triton
 from gpusim import fake_torch_cuda, worker
 from gpusim.core import launching
-from gpusim.ptx.launching import ThreadRun
 from helpers import device, units
 
 TIMEOUT = 180  # seconds
@@ -65,7 +64,7 @@ def _launches(call: Callable[[], Any], **settings: Any) -> list[launching.Run]:
 
     class Collector(launching.Observer):
         def launch(self, run: launching.Run) -> None:
-            if not isinstance(run, ThreadRun):  # a CUDA C++ kernel has `.ptx` of its own
+            if run.is_triton:  # a CUDA C++ kernel has `.ptx` of its own
                 runs.append(run)
 
     using = launching.using(execute=False, **settings)

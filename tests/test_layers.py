@@ -1,14 +1,15 @@
-"""Each row of the code imports only from the rows above it, and from itself."""
+"""Each row of the code imports only from the rows above it, and no modules import in a cycle."""
 
 import ast
+import graphlib
 
 import pytest
 from helpers import paths
 
 ROWS = [
     "gpusim gpusim.core",
-    "gpusim.triton_ir gpusim.fake_torch_cuda",
-    "gpusim.ptx",
+    "gpusim.fake_torch_cuda",
+    "gpusim.triton_ir gpusim.ptx",
     "gpusim.worker",
     "helpers.device helpers.units helpers.paths helpers.files",
     "helpers.kernels",
@@ -58,6 +59,16 @@ def test_imports_point_one_way(part):
     for module in (module for module in FILES if part_of(module) == part):
         below = {name for name in IMPORTS[module] if ROW_OF[part_of(name)] > ROW_OF[part]}
         assert not below, f"{module} imports {below}"
+
+
+def test_no_imports_form_a_cycle():
+    graphlib.TopologicalSorter(IMPORTS).prepare()  # whose error lists the cycle
+
+
+def test_neither_back_end_imports_the_other():
+    for module, imported in IMPORTS.items():
+        if (part := part_of(module)) in (back_ends := {"gpusim.triton_ir", "gpusim.ptx"}):
+            assert back_ends & set(map(part_of, imported)) <= {part}, module
 
 
 def test_every_module_has_a_row():

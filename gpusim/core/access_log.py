@@ -1,128 +1,170 @@
-"""Record, in the worker, every access that the launches make. It packs a few arrays a launch."""
+"""The log of one launch's loads, stores and atomics. It is kept only during a trace.
 
-import dataclasses
-from collections import Counter
-from typing import Any
+Both back ends write the same kind of entry, a `Step`. Each back end extends `AccessLog` with what
+it knows about the order of the steps, and finds races by its own rules.
+"""
+
+from collections.abc import Sequence
+from dataclasses import asdict, astuple, dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
-from gpusim.core import launching
-from gpusim.core.faults import ThreadOutOfBounds
-from gpusim.core.launch_record import Layout
-from gpusim.core.memory import Region
-from gpusim.core.source import Line, running_line
-from gpusim.ptx.launching import ThreadRun
-from gpusim.triton_ir import OutOfBounds
-from gpusim.worker.replies import plain
-from helpers.tracing.threads.records import ThreadRecord
-
-MAX_LANES = 2**23
+import torch
+from gpusim.core.faults import Undefined
+from gpusim.core.grid import Position, pitch_of, program_name
+from gpusim.core.hardware import WARP_SIZE
+from gpusim.core.memory import Memory, span
+from gpusim.core.source import Line
+from gpusim.core.text import plural
 
 
-class LaunchRecord:
-    def __init__(self, run: launching.Run) -> None:
+@dataclass(frozen=True)
+class Layout:
+    """Where an array's elements were."""
+
+    address: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    itemsize: int
+    span: int  # elements from the first to the last, the gaps of a view included
+
+    @classmethod
+    def of(cls, x: torch.Tensor) -> "Layout":
+        return cls(x.data_ptr(), tuple(x.shape), x.stride(), x.itemsize, span(x))
+
+    @property
+    def end(self) -> int:
+        return self.address + self.span * self.itemsize
+
+    def overlaps(self, other: "Layout") -> bool:
+        return max(self.address, other.address) < min(self.end, other.end)
+
+    def offsets(self) -> np.ndarray:
+        """Each element's distance from the first, in elements, in the array's shape."""
+        axes = np.indices(self.shape, sparse=True)
+        steps = (axis * stride for axis, stride in zip(axes, self.strides, strict=True))
+        return sum(steps, np.zeros(self.shape, np.int64))
+
+
+class Site(NamedTuple):
+    """What one instruction of the kernel does to one array."""
+
+    where: Line
+    kind: str  # "load", "store" or "atomic"
+    array: str
+    space: str  # "global" or "shared"
+    width: int  # bytes for each lane
+    shape: tuple[int, ...] = ()  # in Triton: the shape of the block of pointers
+    serialised: bool = False  # an atomic that serves the threads at one word one after another
+
+
+class Step(NamedTuple):
+    """One execution of a site: by one Triton program, or by many CUDA threads together."""
+
+    site: Site
+    threads: np.ndarray  # ascending: `pitch` × the block's or program's number + the lane's
+    offsets: np.ndarray  # in bytes from the array's start
+    active: np.ndarray  # Triton's mask
+    happened: bool = True  # False for the step that was out of bounds
+
+    @property
+    def warps(self) -> int:
+        """How many warps ran it. Each takes a whole turn, however few of its lanes take part."""
+        return len(np.unique(self.threads // WARP_SIZE))
+
+    def where(self, keep: np.ndarray) -> "Step":
+        threads, offsets, active = self.threads[keep], self.offsets[keep], self.active[keep]
+        return Step(self.site, threads, offsets, active, self.happened)
+
+
+class Findings(NamedTuple):
+    """What a back end finds in its log."""
+
+    races: list[dict[str, Any]]  # made by `races.describe`
+    undefined: Sequence[Undefined] = ()
+    # Whether unwritten memory was read before any race could have had an effect.
+    unwritten_first: bool = False
+
+
+def joined(parts: Sequence[np.ndarray], dtype: type = np.int64) -> np.ndarray:
+    """`np.concatenate`, also for no parts."""
+    return np.concatenate([np.empty(0, dtype), *parts])
+
+
+class AccessLog:
+    def __init__(self, kernel: str, grid: Position, block: Position, memory: Memory) -> None:
+        self.kernel, self.grid, self.block, self.pitch = kernel, grid, block, pitch_of(block)
         # This keeps the launch's tensors alive, so no later tensor can take their addresses.
-        self.run = run
-        self.tensors = {region.name: _layout(region) for region in run.memory.regions}
-        self.sites: dict[tuple, int] = {}
-        self.rows: list[list[int]] = []  # changed, barriers passed, site, then the program
-        self.barriers: Counter[tuple[int, ...]] = Counter()
-        self.offsets = [np.empty(0, np.int64)]
-        self.active = [np.empty(0, bool)]
-        self.stopped = False
+        self.memory = memory
+        self.recording = False
+        self.room = 0  # for how many more lanes; negative once the log is full
+        self.tensors: dict[str, Layout] = {}
+        self.steps: list[Step] = []
+
+    def start(self, room: int) -> None:
+        """Record this launch, up to `room` lanes."""
+        self.recording, self.room = True, room
+        self._note_tensors()
+
+    def add(self, step: Step) -> bool:
+        """Append `step`, and return whether there was room for it."""
+        self.room -= len(step.threads) * step.happened
+        if self.room >= 0:
+            self.steps.append(step)
+            if len(self.tensors) < len(self.memory.regions):  # the kernel has read an address
+                self._note_tensors()
+        return self.room >= 0
+
+    def _note_tensors(self) -> None:
+        for region in self.memory.regions:
+            self.tensors.setdefault(region.name, Layout.of(region.tensor))
+
+    def findings(self) -> Findings:
+        raise NotImplementedError
+
+    def details(self) -> dict[str, Any]:
+        """The fields of a `Launch` that only this back end has."""
+        raise NotImplementedError
 
     def packed(self) -> dict[str, Any]:
-        run = self.run
-        return {
-            "kernel": run.kernel.__name__,
-            "module": run.kernel.__module__ or "",
-            "grid": run.grid,
-            "constants": plain(run.constants, otherwise=_constant),
-            "options": plain(run.options, otherwise=repr),
-            "tensors": self.tensors,
-            "sites": [(dataclasses.astuple(Line.at(*at)), *rest) for at, *rest in self.sites],
-            "rows": np.array(self.rows, np.int64).reshape(-1, 3 + len(run.grid)),
-            "offsets": np.concatenate(self.offsets),
-            "active": np.concatenate(self.active),
-            "stopped": self.stopped,
+        """The launch as plain data, which `Launch.unpacked` reads in another process."""
+        steps, (races, undefined, unwritten_first) = self.steps, self.findings()
+        sites = {site: i for i, site in enumerate(dict.fromkeys(step.site for step in steps))}
+        rows = [(sites[step.site], len(step.threads), step.happened) for step in steps]
+        return self.details() | {
+            "kernel": self.kernel,
+            "grid": self.grid,
+            "block": self.block,
+            "tensors": {name: astuple(layout) for name, layout in self.tensors.items()},
+            "sites": [(astuple(where), *rest) for where, *rest in sites],
+            "rows": np.array(rows, np.int64).reshape(-1, 3),
+            "threads": joined([step.threads for step in steps]),
+            "offsets": joined([step.offsets for step in steps]),
+            "active": joined([step.active for step in steps], bool),
+            "races": races,
+            "undefined": [asdict(fault) for fault in undefined],
+            "unwritten_first": unwritten_first,
         }
 
 
-def _layout(region: Region) -> tuple:
-    return dataclasses.astuple(Layout.of(region.tensor))
+@dataclass(frozen=True, eq=False, repr=False)
+class Access:
+    """One load, store or atomic, as one program or block ran it."""
 
+    kind: str  # "load", "store" or "atomic"
+    program: Position
+    tensor: str  # the kernel's parameter, or a shared array
+    where: Line
+    offsets: np.ndarray  # of every lane, masked or not, in bytes from the array's start
+    active: np.ndarray  # the mask
+    width: int  # bytes for each lane
+    happened: bool  # False for the access that was out of bounds
 
-def _constant(value: Any) -> Any:
-    value = getattr(value, "value", value)  # a tl.constexpr
-    return plain(value, otherwise=lambda other: getattr(other, "__name__", str(other)))
+    @property
+    def indices(self) -> np.ndarray:
+        """Each lane's offset in elements."""
+        return self.offsets // self.width
 
-
-class AccessRecorder(launching.Observer):
-    """An autotuner's trial is left out, unless it goes out of bounds."""
-
-    def __init__(self) -> None:
-        self.launches: list[LaunchRecord | ThreadRecord] = []
-        self.errors: list[OutOfBounds] = []
-        self.lanes = 0
-
-    def launch(self, run: launching.Run) -> None:
-        if isinstance(run, ThreadRun):  # which keeps a log of its own
-            logs = (record.log for record in self.launches if isinstance(record, ThreadRecord))
-            self.launches.append(ThreadRecord(run, min((g.room for g in logs), default=MAX_LANES)))
-            return
-        self._lanes_before = self.lanes
-        self._current = LaunchRecord(run)
-        if not run.settings.trial:
-            self.launches.append(self._current)
-
-    def access(
-        self,
-        run: launching.Run,
-        kind: str,
-        region: Region,
-        offsets: np.ndarray,
-        on: np.ndarray,
-        width: int,
-    ) -> None:
-        if isinstance(run, ThreadRun):
-            return
-        launch = self._current
-        self.lanes += offsets.size
-        if self.lanes <= MAX_LANES:
-            if region.name not in launch.tensors:  # the kernel has read its address
-                launch.tensors[region.name] = _layout(region)
-            site = (running_line(), kind, region.name, width, offsets.shape, tuple(run.instruction))
-            number = launch.sites.setdefault(site, len(launch.sites))
-            launch.rows.append([False, launch.barriers[run.program], number, *run.program])
-            launch.offsets.append(offsets.ravel())
-            launch.active.append(on.flatten())
-
-    def changed(self, run: launching.Run) -> None:
-        if self.lanes <= MAX_LANES:
-            self._current.rows[-1][0] = True
-
-    def barrier(self, run: launching.Run) -> None:
-        self._current.barriers[run.program] += 1
-
-    def finished(self, run: launching.Run) -> None:
-        if run.settings.trial:
-            self.lanes = self._lanes_before
-
-    def stopped(self, error: OutOfBounds) -> None:
-        self.errors.append(error)
-        if isinstance(error, ThreadOutOfBounds):
-            return
-        self._current.stopped = error.tensor is not None
-        if self._current.run.settings.trial:
-            self.launches.append(self._current)
-
-    def packed(self) -> dict[str, Any]:
-        """The launches and the accesses out of bounds, as plain data."""
-        if self.lanes > MAX_LANES:
-            raise ValueError(
-                f"a trace holds {MAX_LANES:,} lanes of loads and stores, and this run made "
-                f"{self.lanes:,}. Use a smaller input."
-            )
-        return {
-            "launches": [launch.packed() for launch in self.launches],
-            "out_of_bounds": [dataclasses.asdict(error) for error in self.errors],
-        }
+    def __repr__(self) -> str:
+        lanes = f"{self.active.sum()} of {plural(self.active.size, 'lane')}"
+        return f"<{program_name(self.program)}: {self.kind} {self.tensor}, {lanes}>"

@@ -1,48 +1,54 @@
-"""What one instruction costs, counted for each warp that runs it.
-
-The arguments are its `threads`, ascending, and the address that each of them touches.
-"""
+"""What accesses cost: sectors of global memory, and bank conflicts in shared memory."""
 
 import numpy as np
 from gpusim.core.hardware import WARP_SIZE
-from gpusim.core.launch_record import SECTOR
 
 Array = np.ndarray
+SECTOR = 32  # bytes: the least that a GPU moves to or from its memory
 BANKS = 32
 WORD = 4  # bytes: what one bank gives in one pass
 
 
-def _distinct(team: Array, item: Array) -> tuple[Array, Array]:
-    """The distinct pairs, sorted. Teams are numbered again, from 0."""
-    item, team = item - item.min(), np.cumsum(np.diff(team, prepend=team[0]) != 0)
+def _distinct(group: Array, item: Array) -> tuple[Array, Array]:
+    """The distinct pairs, sorted. Groups are numbered again, from 0."""
+    item, group = item - item.min(), np.cumsum(np.diff(group, prepend=group[0]) != 0)
     span = -(-(int(item.max()) + 1) // BANKS) * BANKS
-    pairs = np.sort(team * span + item)
+    pairs = np.sort(group * span + item)
     return np.divmod(pairs[np.diff(pairs, prepend=-1) != 0], span)
 
 
-def sectors(threads: Array, addresses: Array) -> int:
-    """The distinct 32-byte sectors of global memory that each warp touches, added up."""
-    return len(_distinct(threads // WARP_SIZE, addresses // SECTOR)[0])
+def sectors(addresses: Array, *request: Array) -> int:
+    """The distinct sectors of each request, added up.
+
+    A request is a run of neighbouring lanes that are equal in every array of `request`.
+    """
+    if not len(addresses):
+        return 0
+    starts = np.any([np.diff(column, prepend=-1) != 0 for column in request], axis=0)
+    number, sector = np.cumsum(starts) - 1, addresses // SECTOR
+    return len(_distinct(number, sector - sector[starts][number])[0])
 
 
 def bank_conflicts(
-    threads: Array, addresses: Array, width: int, kind: str, in_turn: bool = False
+    threads: Array, addresses: Array, width: int, kind: str, serialised: bool = False
 ) -> int:
     """The passes over shared memory beyond the least that each warp's access needs, added up.
 
+    `threads` ascend, and each touches `width` bytes at its address.
+
     One pass reads or writes one word in each bank, for all the threads that want that word. So
     half a warp is served at a time if each thread wants 8 bytes, and a quarter for 16. Twice as
-    many are, if they load in pairs that want the same bytes. Most atomics are `in_turn`: each
-    thread needs a pass of its own.
+    many are, if they load in pairs that want the same bytes. Most atomics are `serialised`:
+    each thread needs a pass of its own.
     """
     words = max(width // WORD, 1)
     served = np.full(len(threads), WARP_SIZE // words)
     if words > 1 and kind == "load":
         served[_in_pairs(threads, addresses, 1) | _in_pairs(threads, addresses, 2)] *= 2
     item, banks = addresses // (WORD * words), BANKS // words
-    item = item % banks + BANKS * (threads % WARP_SIZE) if in_turn else item
-    team, item = _distinct(threads - threads % served, item)
-    wanted = np.bincount(team * banks + item % banks, minlength=(team[-1] + 1) * banks)
+    item = item % banks + BANKS * (threads % WARP_SIZE) if serialised else item
+    group, item = _distinct(threads - threads % served, item)
+    wanted = np.bincount(group * banks + item % banks, minlength=(group[-1] + 1) * banks)
     return int((wanted.reshape(-1, banks).max(axis=1) - 1).sum())
 
 

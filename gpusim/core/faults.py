@@ -1,75 +1,55 @@
-"""What stops a kernel, in words that name the line, the block and the thread."""
+"""What stops a kernel. Each message names the user's line, and the program or thread."""
 
 from dataclasses import dataclass, fields
 
-from gpusim.core.errors import NeedsGPU
-from gpusim.core.memory import KernelFault, OutOfBounds
+from gpusim.core.grid import Position, thread_name
 from gpusim.core.source import Line
-from gpusim.ptx.ptx_parser import Instruction
 
-Position = tuple[int, ...]  # one number for each axis that the launch has
-LOCAL = "a local array"  # whose name the compiler does not keep
 VERBS = {"load": "load from", "store": "store to", "atomic": "atomically update"}
 
 
-def position_name(position: Position) -> str:
-    return str(position[0] if len(position) == 1 else position)
-
-
-def thread_name(block: Position, thread: Position) -> str:
-    return f"thread {position_name(thread)} of block {position_name(block)}"
-
-
-def needs_gpu(what: str, instruction: Instruction) -> NeedsGPU:
-    return NeedsGPU(
-        f"{what} needs a GPU. NVIDIA's compiler found no error in the code.\n"
-        f"    {instruction.where}"
-    )
-
-
-class OutOfTime(KernelFault):
-    """A loop has run for longer than the model allows. It might yet have ended."""
-
-
 @dataclass(eq=False, repr=False)
-class ThreadOutOfBounds(OutOfBounds):
-    """`program` is the block, `tensor` any array, and `lanes` counts that block's threads."""
-
-    thread: Position
-    space: str  # "global", "shared", "dynamic" (shared), "local", or "null" for a null pointer
+class _Report(Exception):
+    """A fault whose fields a trace keeps."""
 
     def __reduce__(self) -> tuple:
-        return ThreadOutOfBounds, tuple(getattr(self, field.name) for field in fields(self))
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))
 
-    def __str__(self) -> str:
-        attempt = f"{thread_name(self.program, self.thread)} tried to {VERBS[self.kind]}"
-        name = f"{self.tensor}[{self.index}]" + " in shared memory" * (self.space == "shared")
-        advice = ""
-        if self.space == "null":
-            place, advice = "a null pointer", " That is what an empty tensor gives."
-        elif self.tensor is None:
-            place = "an address far from every array"
-            advice = " Was the index read from memory that nothing has written?"
-        elif self.size == 0:
-            place = f"{name}, but that array is empty"
-        else:
-            name = f"index {self.index} of {LOCAL}" if self.space == "local" else name
-            place = f"{name}, but its indices run from 0 to {self.size - 1}"
-        if self.space == "dynamic":
-            advice = " Its size is the third launch setting, in bytes: [blocks, threads, bytes]."
-        elif 0 < 2**32 - self.index < 2**20 and self.size < 2**31:
-            advice = " An unsigned number that goes below 0 becomes a very large one."
-        count = "One thread of that block is" if self.lanes == 1 else ""
-        count = count or f"{self.lanes} threads of that block are"
-        return f"In {self.kernel}, {attempt} {place}.\n    {self.where}\n{count} outside.{advice}"
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _render_traceback_(self) -> list[str]:
+        """What Jupyter shows in place of a traceback through the simulator."""
+        return [f"{type(self).__name__}: {self}"]
 
 
 @dataclass(eq=False, repr=False)
-class Undefined(RuntimeError):
-    """Something for which CUDA promises no result."""
+class OutOfBounds(_Report, IndexError):
+    """A load, store or atomic update that would have left its array. It did not happen."""
+
+    kernel: str
+    program: Position  # or the block
+    kind: str  # "load", "store" or "atomic"
+    tensor: str | None  # the parameter or the array; None for an address that is near no array
+    index: int  # of the first lane that is outside, in elements from the array's start
+    size: int  # the valid indices are 0 to size - 1
+    lanes: int  # how many lanes of the program, or threads of the block, are outside
+    where: Line
+    message: str
+    masked: bool = False  # in Triton: whether the access had a mask
+    thread: Position = ()  # in CUDA C++: the first thread that is outside
+    space: str = "global"  # or "shared", "dynamic" (shared), "local", or "null" for a null pointer
+
+    def __str__(self) -> str:
+        return f"In {self.kernel}, {self.message}"
+
+
+@dataclass(eq=False, repr=False)
+class Undefined(_Report, RuntimeError):
+    """Undefined behaviour: something for which CUDA promises no result."""
 
     # "unwritten": a read of shared memory, or a use of a thread's own data, that no thread wrote
-    # "barrier": a __syncthreads() that live threads disagree about
+    # "barrier": a __syncthreads() that only some of a block's running threads reach
     # "warp": the same for a shuffle, a vote or a __syncwarp()
     # "lane": a value that was shuffled from a lane that took no part
     # "misaligned": an access at an address that is no multiple of its size
@@ -80,14 +60,27 @@ class Undefined(RuntimeError):
     where: Line
     message: str
 
-    def __reduce__(self) -> tuple:
-        return Undefined, tuple(getattr(self, field.name) for field in fields(self))
-
     def __str__(self) -> str:
         return f"In {self.kernel}, {thread_name(self.block, self.thread)} {self.message}"
 
-    def __repr__(self) -> str:
-        return str(self)
+
+class KernelFault(RuntimeError):
+    """Anything else that ends a kernel on a GPU, or leaves its result undefined."""
+
+    def __init__(self, message: str, where: Line) -> None:
+        super().__init__(message, where)
+        self.message, self.where = message, where
+
+    def __str__(self) -> str:
+        return f"{self.message}\n    {self.where}"
 
     def _render_traceback_(self) -> list[str]:
-        return [f"Undefined: {self}"]
+        return [f"KernelFault: {self}"]
+
+
+class OutOfTime(KernelFault):
+    """A loop has run for longer than the simulator allows. It might have ended later."""
+
+
+class Overflow(KernelFault):
+    """A 32-bit product wrapped around and was then divided. See `check_products`."""

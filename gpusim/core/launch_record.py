@@ -1,174 +1,198 @@
-"""One recorded launch, its accesses, and the traffic that they add up to."""
+"""One finished launch, as the caller of a trace sees it: its accesses, races and costs."""
 
 import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-from gpusim.core.memory import program_name, span
+from gpusim.core import costs
+from gpusim.core.access_log import Access, Layout, Site, Step, joined
+from gpusim.core.faults import Undefined
+from gpusim.core.grid import Position, pitch_of, position_at
+from gpusim.core.hardware import WARP_SIZE
+from gpusim.core.races import Race
 from gpusim.core.source import Line
-from gpusim.triton_ir.access_analysis import Instruction
-from helpers import units
+from gpusim.core.text import plural
 
-SECTOR = 32  # bytes: the least that a GPU moves to or from its memory
-
-
-@dataclass(frozen=True)
-class Layout:
-    """Where a tensor's elements were."""
-
-    address: int
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
-    itemsize: int
-    span: int  # elements from the first to the last, the gaps of a view included
-
-    @classmethod
-    def of(cls, x: torch.Tensor) -> "Layout":
-        return cls(x.data_ptr(), tuple(x.shape), x.stride(), x.itemsize, span(x))
-
-    @property
-    def end(self) -> int:
-        return self.address + self.span * self.itemsize
-
-    def overlaps(self, other: "Layout") -> bool:
-        return max(self.address, other.address) < min(self.end, other.end)
-
-    def offsets(self) -> np.ndarray:
-        """Each element's distance from the first, in elements, in the tensor's shape."""
-        axes = np.indices(self.shape, sparse=True)
-        steps = (axis * stride for axis, stride in zip(axes, self.strides, strict=True))
-        return sum(steps, np.zeros(self.shape, np.int64))
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Access:
-    """One tl.load, tl.store or atomic, as one program ran it."""
-
-    kind: str  # "load", "store" or "atomic"
-    program: tuple[int, ...]  # one number for each axis of the grid
-    tensor: str  # the kernel's parameter
-    where: Line
-    offsets: np.ndarray  # of every lane, masked or not, in bytes from the tensor's start
-    active: np.ndarray  # the mask
-    width: int  # bytes a lane
-    happened: bool  # False for the access that was stopped
-    instruction: Instruction
-    barriers: int  # how many times the program's threads had waited for each other
-    changed: bool  # whether it is an atomic that left some element different
-
-    @property
-    def indices(self) -> np.ndarray:
-        """Each lane's offset in elements."""
-        return self.offsets // self.width
-
-    def __repr__(self) -> str:
-        lanes = f"{self.active.sum()} of {units.plural(self.active.size, 'lane')}"
-        return f"<{program_name(self.program)}: {self.kind} {self.tensor}, {lanes}>"
+_KINDS = ("load", "store", "atomic")
 
 
 class Lanes(NamedTuple):
-    """The active lanes of some accesses, side by side."""
+    """The active lanes of some steps, side by side."""
 
-    access: np.ndarray  # a position in `Launch.accesses`
+    step: np.ndarray  # a position among those steps
+    thread: np.ndarray
     address: np.ndarray
     width: np.ndarray
 
 
 @dataclass(eq=False, repr=False)
 class Launch:
-    unit: ClassVar[str] = "program"  # what the grid is made of
+    """`accesses`, `lanes`, bytes, sectors and `atomics` are those of global memory."""
 
     kernel: str
-    module: str
-    grid: tuple[int, ...]
-    constants: dict[str, Any]  # the tl.constexpr arguments
-    options: dict[str, Any]  # num_warps, and whatever else was given
+    grid: Position
+    block: Position  # () in Triton, whose compiler decides which thread holds which lane
     tensors: dict[str, Layout]  # by the kernel's names for them
-    accesses: list[Access] = field(default_factory=list)
+    steps: list[Step]
+    undefined: list[Undefined]
+    unwritten_first: bool  # unwritten memory was read before any race could have had an effect
+    races: list[Race] = field(default_factory=list)
+    # Triton only
+    module: str = ""
+    constants: dict[str, Any] = field(default_factory=dict)  # the tl.constexpr arguments
+    options: dict[str, Any] = field(default_factory=dict)  # num_warps, and any others given
+    # CUDA C++ only
+    shared: dict[str, Layout] = field(default_factory=dict)  # the shared arrays
+    barriers: int = 0  # the most that one block passed
 
     @classmethod
-    def unpacked(cls, data: dict[str, Any]) -> "Launch":
-        facts = {name: data[name] for name in ("kernel", "module", "grid", "constants", "options")}
-        tensors = {name: Layout(*at) for name, at in data["tensors"].items()}
-        launch = cls(**facts, tensors=tensors)
-        sites = [(Line(*line), *rest) for line, *rest in data["sites"]]
-        offsets, active, rows = data["offsets"].numpy(), data["active"].numpy(), data["rows"]
-        stop = 0
-        for number, (changed, barriers, site, *program) in enumerate(rows.tolist(), start=1):
-            where, kind, tensor, width, shape, instruction = sites[site]
-            start, stop = stop, stop + math.prod(shape)
-            lanes = offsets[start:stop].reshape(shape), active[start:stop].reshape(shape)
-            access = Access(
-                kind,
-                tuple(program),
-                tensor,
-                where,
-                *lanes,
-                width,
-                happened=not (data["stopped"] and number == len(rows)),
-                instruction=Instruction(*instruction),
-                barriers=barriers,
-                changed=bool(changed),
-            )
-            launch.accesses.append(access)
+    def unpacked(cls, data: dict[str, Any], number: int) -> "Launch":
+        """From `AccessLog.packed`. `number` is the launch's position in its trace."""
+        data = dict(data)
+        sites = [Site(Line(*where), *rest) for where, *rest in data.pop("sites")]
+        threads, offsets, active = (data.pop(k).numpy() for k in ("threads", "offsets", "active"))
+        steps, stop = [], 0
+        for site, count, happened in data.pop("rows").tolist():
+            own = slice(stop, stop := stop + count)
+            steps.append(Step(sites[site], threads[own], offsets[own], active[own], bool(happened)))
+        for key in data.keys() & {"tensors", "shared"}:
+            data[key] = {name: Layout(*fields) for name, fields in data[key].items()}
+        undefined = [Undefined(**f | {"where": Line(**f["where"])}) for f in data.pop("undefined")]
+        races = data.pop("races")
+        launch = cls(**data, steps=steps, undefined=undefined)
+        launch.races = [launch._race(number, **race) for race in races]
         return launch
+
+    def _race(self, number: int, steps: tuple, programs: tuple, **rest: Any) -> Race:
+        writer, other = (
+            next(self._accesses_in(step.where(step.threads // self.pitch == program)))
+            for step, program in zip((self.steps[i] for i in steps), programs, strict=True)
+        )
+        rest |= {"indices": rest["indices"].numpy(), "accesses": (writer, other)}
+        return Race(kernel=self.kernel, launch=number, **rest)
+
+    @property
+    def is_triton(self) -> bool:
+        return not self.block
+
+    @property
+    def unit(self) -> str:
+        """What the grid is made of, in the word of the kernel's language."""
+        return "program" if self.is_triton else "block"
 
     @property
     def programs(self) -> int:
         return math.prod(self.grid)
+
+    @property
+    def threads(self) -> int:
+        """Of one block."""
+        return math.prod(self.block)
+
+    @cached_property
+    def pitch(self) -> int:
+        return pitch_of(self.block)
+
+    @property
+    def shared_bytes(self) -> int:
+        """Of one block, static and dynamic."""
+        return sum(layout.span * layout.itemsize for layout in self.shared.values())
+
+    def __repr__(self) -> str:
+        threads = "" if self.is_triton else f" of {plural(self.threads, 'thread')}"
+        constants = "".join(f", {name}={value}" for name, value in self.constants.items())
+        return f"{self.kernel}: {plural(self.programs, self.unit)}{threads}{constants}"
+
+    # --- Accesses ---
+
+    def _steps_in(self, space: str) -> list[Step]:
+        return [step for step in self.steps if step.site.space == space]
+
+    @cached_property
+    def accesses(self) -> list[Access]:
+        return [access for step in self._steps_in("global") for access in self._accesses_in(step)]
+
+    @cached_property
+    def shared_accesses(self) -> list[Access]:
+        return [access for step in self._steps_in("shared") for access in self._accesses_in(step)]
+
+    def _accesses_in(self, step: Step) -> Iterator[Access]:
+        """The step as each program or block ran it. A block has a lane for each of its threads."""
+        where, kind, array, _, width, shape, _ = step.site
+        if self.is_triton:
+            numbers = step.threads[:1] // self.pitch
+            offsets, active = step.offsets.reshape(1, *shape), step.active.reshape(1, *shape)
+        else:
+            block, thread = np.divmod(step.threads, self.pitch)
+            numbers, row = np.unique(block, return_inverse=True)
+            offsets = np.zeros((len(numbers), self.threads), np.int64)
+            active = np.zeros(offsets.shape, bool)
+            offsets[row, thread], active[row, thread] = step.offsets, True
+        for i, number in enumerate(numbers):
+            program = position_at(number, self.grid)
+            yield Access(kind, program, array, where, offsets[i], active[i], width, step.happened)
 
     def lanes(self, kind: str) -> Lanes:
         return self._lanes[kind]
 
     @cached_property
     def _lanes(self) -> dict[str, Lanes]:
-        return {kind: self._gather(kind) for kind in ("load", "store", "atomic")}
+        return {kind: self._gather(self.steps, kind) for kind in _KINDS}
 
-    def _gather(self, kind: str) -> Lanes:
-        chosen = [(i, a) for i, a in enumerate(self.accesses) if a.kind == kind and a.happened]
-        addresses = [a.offsets[a.active] + self.tensors[a.tensor].address for _, a in chosen]
-        counts = np.array([len(part) for part in addresses], np.int64)
-        return Lanes(
-            np.array([i for i, _ in chosen], np.int64).repeat(counts),
-            np.concatenate([np.empty(0, np.int64), *addresses]),
-            np.array([a.width for _, a in chosen], np.int64).repeat(counts),
-        )
+    def _gather(self, steps: Sequence[Step], kind: str) -> Lanes:
+        wanted = kind, "global", True
+        chosen = {
+            i: s for i, s in enumerate(steps) if (s.site.kind, s.site.space, s.happened) == wanted
+        }
+        active = joined([step.active for step in chosen.values()], bool)
+        sizes = np.array([len(step.active) for step in chosen.values()], np.int64)
+        facts = [(i, self.tensors[s.site.array].address, s.site.width) for i, s in chosen.items()]
+        number, start, width = np.array(facts, np.int64).reshape(-1, 3).T.repeat(sizes, axis=1)
+        threads = joined([step.threads for step in chosen.values()])
+        addresses = joined([step.offsets for step in chosen.values()]) + start
+        return Lanes(*(column[active] for column in (number, threads, addresses, width)))
 
-    def programs_of(self, kind: str) -> np.ndarray:
-        """The number of the program that each of `lanes(kind)` is in."""
-        numbers = [np.ravel_multi_index(a.program, self.grid, order="F") for a in self.accesses]
-        return np.array(numbers, np.int64)[self.lanes(kind).access]
+    # --- Costs, under the names that a `Trace` has for them ---
 
-    def _sectors(self, kind: str) -> int:
-        access, address, _ = self.lanes(kind)
-        sector = address // SECTOR
-        order = np.lexsort((sector, access))
-        changes = (np.diff(access[order]) != 0) | (np.diff(sector[order]) != 0)
-        return int(changes.sum()) + 1 if len(order) else 0
+    def cost_of(self, steps: Sequence[Step]) -> Counter[str]:
+        counts = self._global_cost({kind: self._gather(steps, kind) for kind in _KINDS})
+        for site, threads, offsets, _, happened in steps:
+            if site.space == "shared" and happened and len(threads):
+                how = site.width, site.kind, site.serialised
+                counts["bank_conflicts"] += costs.bank_conflicts(threads, offsets, *how)
+                counts["shared_atomics"] += len(threads) * (site.kind == "atomic")
+        return counts
 
-    @property
-    def bytes_read(self) -> int:
-        return int(self.lanes("load").width.sum())
-
-    @property
-    def bytes_written(self) -> int:
-        return int(self.lanes("store").width.sum())
+    def _global_cost(self, lanes: dict[str, Lanes]) -> Counter[str]:
+        counts = Counter(atomics=len(lanes["atomic"].address))
+        together = self.pitch if self.is_triton else WARP_SIZE  # the lanes of one request
+        for kind, verb in (("load", "read"), ("store", "written")):
+            step, thread, address, width = lanes[kind]
+            counts[f"bytes_{verb}"] = int(width.sum())
+            counts[f"sectors_{verb}"] = costs.sectors(address, step, thread // together)
+        return counts
 
     @cached_property
-    def sectors_read(self) -> int:
-        return self._sectors("load")
+    def costs(self) -> dict[Line, Counter[str]]:
+        """The counts of each line of the source."""
+        by_line = defaultdict(list)
+        for step in self.steps:
+            by_line[step.site.where].append(step)
+        lines = sorted(by_line, key=lambda line: (line.file, line.number))
+        return {line: self.cost_of(by_line[line]) for line in lines}
 
     @cached_property
-    def sectors_written(self) -> int:
-        return self._sectors("store")
+    def totals(self) -> Counter[str]:
+        return self._global_cost(self._lanes) + self.cost_of(self._steps_in("shared"))
 
-    @property
-    def atomics(self) -> int:
-        return len(self.lanes("atomic").address)
-
-    def __repr__(self) -> str:
-        constants = "".join(f", {name}={value}" for name, value in self.constants.items())
-        return f"{self.kernel}: {units.plural(self.programs, 'program')}{constants}"
+    bytes_read = property(lambda self: self.totals["bytes_read"])
+    bytes_written = property(lambda self: self.totals["bytes_written"])
+    sectors_read = property(lambda self: self.totals["sectors_read"])
+    sectors_written = property(lambda self: self.totals["sectors_written"])
+    atomics = property(lambda self: self.totals["atomics"])
+    shared_atomics = property(lambda self: self.totals["shared_atomics"])
+    bank_conflicts = property(lambda self: self.totals["bank_conflicts"])

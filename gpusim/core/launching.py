@@ -1,23 +1,80 @@
-"""Run a launch: one program after another, with every access checked before it happens."""
+"""One running launch, the settings that it runs under, and the observers that watch it.
+
+A back end checks a launch's arguments, makes a `Run`, and gives it to `execute`.
+"""
 
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
-from functools import partial
-from typing import Any, NoReturn
+from dataclasses import dataclass, replace
+from typing import Any
 
-import torch
-from gpusim.core import source
-from gpusim.core.memory import Memory, OutOfBounds
-from gpusim.triton_ir import launcher, triton_internals
-from gpusim.triton_ir.runs import Observer, Run, Settings
-from gpusim.triton_ir.specialisation import Specialisation
+import numpy as np
+from gpusim.core import hardware, source
+from gpusim.core.access_log import AccessLog
+from gpusim.core.faults import OutOfBounds
+from gpusim.core.grid import Position
+from gpusim.core.memory import Memory, Region
 
-__all__ = ["Observer", "Run", "Settings", "launch", "observed_by", "turn", "using"]
+
+@dataclass(frozen=True)
+class SimulatorSettings:
+    """Choices among the things that a GPU may do, and how much of a launch is simulated."""
+
+    masked_lanes: float = 0  # what a masked-off lane of a load holds, if the load has no `other`
+    backwards: bool = False  # run the programs or blocks from the last to the first
+    # CUDA C++: the seed for the order of atomics. An odd seed reverses the even one before it.
+    atomic_order: int = 0
+    check_products: bool = False  # CUDA C++: raise if a product overflows and is then divided
+    arch: int = hardware.ARCH
+    compile: bool = False  # Triton: compile down to machine code, and not only to the IR
+    execute: bool = True
+    trial: bool = False  # an autotuner is trying a configuration
+    # If set, autotuners make no trials, and take this configuration if they have it.
+    # See `triton_ir.autotuning`.
+    configuration: tuple[str, str] | None = None
+
+
+@dataclass
+class Run:
+    """One launch, while it runs."""
+
+    kernel: Any  # a jitted function, or a CUDA C++ function; both have a `__name__`
+    grid: Position
+    args: tuple
+    kwargs: dict[str, Any]
+    again: Callable[[tuple, dict[str, Any]], Any]  # repeats the launch, as a graph's replay does
+    code: Any  # the compiled kernel; its `hash` is equal for launches that share a compilation
+    memory: Memory
+    log: AccessLog
+    settings: SimulatorSettings
+    observers: tuple["Observer", ...] = ()
+
+    @property
+    def is_triton(self) -> bool:
+        return not self.log.block
+
+
+class Observer:
+    """Is told of each launch. A method may raise, to stop the launch."""
+
+    def launch(self, run: Run) -> None:
+        """Called before the first program runs."""
+
+    def access(
+        self, run: Run, kind: str, region: Region, offsets: np.ndarray, on: np.ndarray, width: int
+    ) -> None:
+        """Called before an access to a tensor. Each lane that is `on` wants `width` bytes."""
+
+    def finished(self, run: Run) -> None:
+        """Called after the last program has run."""
+
+    def stopped(self, error: OutOfBounds) -> None:
+        """Called in place of `finished`."""
+
 
 # Launches from several threads take turns. Observers and settings hold for all threads.
-turn = threading.RLock()
+lock = threading.RLock()
 _observers: list[Observer] = []
 _changes: dict[object, dict[str, Any]] = {}  # to the settings; a later one wins
 
@@ -33,8 +90,8 @@ def observed_by(observer: Observer) -> Iterator[None]:
 
 @contextmanager
 def using(**changes: Any) -> Iterator[None]:
-    """Change some of the `Settings` for the launches inside this block."""
-    Settings(**changes)  # refuses an unknown name
+    """Change some of the `SimulatorSettings` for the launches inside this block."""
+    SimulatorSettings(**changes)  # refuses an unknown name
     _changes[block := object()] = changes
     try:
         yield
@@ -42,69 +99,14 @@ def using(**changes: Any) -> Iterator[None]:
         del _changes[block]
 
 
-def current_settings() -> Settings:
-    settings = Settings()
+def current_settings() -> SimulatorSettings:
+    settings = SimulatorSettings()
     for changes in list(_changes.values()):
         settings = replace(settings, **changes)
     return settings
 
 
-def launch(kernel: Any, grid: Any, args: tuple, kwargs: dict[str, Any]) -> Specialisation:
-    """`kernel[grid](*args, **kwargs)`. With no grid, it only gets the kernel ready."""
-    signature = kernel.signature
-    options = {name: kwargs[name] for name in triton_internals.LAUNCH_OPTIONS & kwargs.keys()}
-    named = {k: v for k, v in kwargs.items() if k not in options or k in signature.parameters}
-    warps = options.setdefault("num_warps", 4)
-    if warps < 1 or warps & (warps - 1):
-        raise ValueError(f"num_warps must be a power of 2, not {warps}")
-    try:
-        bound = signature.bind(*args, **named)
-    except TypeError as error:
-        raise TypeError(f"{kernel.__name__}: {error}") from None
-    bound.apply_defaults()
-    given = dict(bound.arguments)
-    sizes = () if grid is None else launcher.checked_grid(grid, given)
-    constants = {p.name: given[p.name] for p in kernel.params if p.is_constexpr}
-
-    with turn:
-        settings, memory = current_settings(), Memory()
-        with torch._C.DisableTorchFunction():  # here, tensors are only memory
-            for name in given:
-                if name not in constants:
-                    launcher.check_type(name, given[name])
-            code = Specialisation(kernel, args, kwargs, settings.arch)
-            values = [
-                value
-                for name, type_name in code.source.signature.items()
-                if sizes
-                for value in launcher.flattened(memory, name, given[name], type_name)
-            ]
-        executable = code.executable() if settings.execute else None
-        if settings.compile:
-            code.check_fits()
-        if not sizes:
-            return code
-        if executable:
-            code.check_launch(executable)
-        again = partial(launch, kernel, sizes)
-        run = Run(kernel, sizes, args, kwargs, again, code, settings, constants, options, memory)
-        with torch._C.DisableTorchFunction():
-            carry_out(run, lambda: executable.run(run, values) if executable else None)
-    return code
-
-
-def refuse_call(kernel: Any, /, *args: Any, **kwargs: Any) -> NoReturn:
-    """`kernel(*args, **kwargs)`, outside a kernel. A GPU raises the same class of error."""
-    name = kernel.__name__
-    if triton_internals.signature_in_language(kernel):
-        raise RuntimeError(f"`tl.{name}` works only inside a kernel, under `@triton.jit`.")
-    raise RuntimeError(
-        f"`{name}` has `@triton.jit` above it, so Python cannot call it. Launch it on a grid, as "
-        f"in `{name}[(programs,)](...)`, or call it from a kernel."
-    )
-
-
-def carry_out(run: Run, work: Callable[[], None]) -> None:
+def execute(run: Run, work: Callable[[], None]) -> None:
     """Do the `work` of a launch, and tell the observers."""
     run.observers = tuple(_observers)
     for observer in run.observers:
@@ -123,3 +125,37 @@ def carry_out(run: Run, work: Callable[[], None]) -> None:
         source.running.line = None
     for observer in run.observers:
         observer.finished(run)
+
+
+class Tracer(Observer):
+    """Has each launch keep its log. An autotuner's trial is dropped, unless it was stopped."""
+
+    MAX_LANES = 2**23
+
+    def __init__(self) -> None:
+        self.logs: list[AccessLog] = []
+        self.out_of_bounds: list[OutOfBounds] = []
+
+    @property
+    def _room(self) -> int:
+        return self.logs[-1].room if self.logs else self.MAX_LANES
+
+    def launch(self, run: Run) -> None:
+        run.log.start(self._room)
+        self.logs.append(run.log)
+
+    def finished(self, run: Run) -> None:
+        if run.settings.trial:
+            self.logs.pop()
+
+    def stopped(self, error: OutOfBounds) -> None:
+        self.out_of_bounds.append(error)
+
+    def packed(self) -> list[dict[str, Any]]:
+        """The launches as plain data, each with the races that were found in it."""
+        if self._room < 0:
+            raise ValueError(
+                f"a trace holds {self.MAX_LANES:,} lanes of loads and stores, and this run made "
+                f"{self.MAX_LANES - self._room:,}. Use a smaller input."
+            )
+        return [log.packed() for log in self.logs]

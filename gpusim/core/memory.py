@@ -9,19 +9,17 @@ Only a pointer that is cast to an integer shows the real one.
 import ctypes
 import gc
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from gpusim.core.errors import NeedsGPU
-from gpusim.core.source import Line
 
 SLOT_BITS = 52
 _MOST_REGIONS = 2 ** (63 - SLOT_BITS) - 2
 _ALIGNMENT = 256  # a made-up address keeps the real one's remainder, so alignment tests agree
-_VERBS = {"load": "load from", "store": "store to", "atomic": "atomically update"}
 
 
 def span(tensor: torch.Tensor) -> int:
@@ -30,69 +28,6 @@ def span(tensor: torch.Tensor) -> int:
         return 0
     steps = zip(tensor.shape, tensor.stride(), strict=True)
     return 1 + sum((size - 1) * stride for size, stride in steps)
-
-
-def program_name(program: tuple[int, ...]) -> str:
-    return f"program {program[0] if len(program) == 1 else program}"
-
-
-@dataclass(eq=False, repr=False)
-class OutOfBounds(IndexError):
-    """A load, store or atomic update that would have left its tensor. It did not happen."""
-
-    kernel: str
-    program: tuple[int, ...]  # one number for each axis of the grid
-    kind: str  # "load", "store" or "atomic"
-    tensor: str | None  # the kernel's parameter; None for an address near no tensor at all
-    index: int  # of the first lane that is outside, in elements from the tensor's start
-    size: int  # the valid indices are 0 to size - 1
-    lanes: int  # how many lanes are outside
-    masked: bool  # whether the access had a mask
-    where: Line
-
-    def __reduce__(self) -> tuple:
-        return OutOfBounds, tuple(getattr(self, field.name) for field in fields(self))
-
-    def __repr__(self) -> str:
-        return str(self)
-
-    def __str__(self) -> str:
-        attempt = f"In {self.kernel}, {program_name(self.program)} tried to {_VERBS[self.kind]}"
-        if self.tensor is None:
-            place = "an address far from every tensor that the kernel was given"
-        elif self.size == 0:
-            place = f"{self.tensor}[{self.index}], but that tensor is empty"
-        else:
-            place = f"{self.tensor}[{self.index}], but its indices run from 0 to {self.size - 1}"
-        lanes = "One lane is" if self.lanes == 1 else f"{self.lanes} lanes are"
-        return f"{attempt} {place}.\n    {self.where}\n{lanes} outside. {self._advice()}"
-
-    def _advice(self) -> str:
-        if self.tensor is None:
-            return "Was the offset read from memory that nothing has written?"
-        if self.index < 0 and self.size >= 2**31:
-            return "A 32-bit offset wraps round to a negative one at 2**31: compute it in tl.int64."
-        if self.masked:
-            return "Either that lane's offset is wrong, or the mask should have switched it off."
-        return "The access has no mask, so every lane takes part."
-
-    def _render_traceback_(self) -> list[str]:
-        """What Jupyter shows in place of a traceback through the interpreter."""
-        return [f"OutOfBounds: {self}"]
-
-
-class KernelFault(RuntimeError):
-    """Something else that ends a kernel on a GPU, or leaves its result undefined."""
-
-    def __init__(self, message: str, where: Line) -> None:
-        super().__init__(message, where)
-        self.message, self.where = message, where
-
-    def __str__(self) -> str:
-        return f"{self.message}\n    {self.where}"
-
-    def _render_traceback_(self) -> list[str]:
-        return [f"KernelFault: {self}"]
 
 
 @dataclass(frozen=True)

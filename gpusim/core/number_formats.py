@@ -1,17 +1,16 @@
-"""The types of Triton's IR, and how NumPy holds their values.
+"""The number formats of a GPU, and arithmetic that rounds as a GPU does, in NumPy.
 
-The IR's integers have no sign: each operation says how it reads them. They are held as signed
-ones, and so are pointers. A float that NumPy lacks is held as its bits.
+Integers are held as signed ones, and each operation says how it reads them. A float type that
+NumPy lacks is held as its bits. `ELEMENTS` has the types under their names in Triton's IR. PTX has
+the same names for floats.
 """
 
-import functools
+import ctypes
 import math
-import re
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from gpusim.core.errors import NeedsGPU
 
 Array = Any  # a NumPy array for a block, and a NumPy scalar or an array of no axes for a scalar
 
@@ -118,29 +117,36 @@ ELEMENTS = {
 }
 
 
-@dataclass(frozen=True)
-class Type:
-    element: Element
-    shape: tuple[int, ...]  # () for a scalar
-    # A block pointer or a tensor descriptor, whose loads have that element and shape.
-    is_window: bool = False
-
-    @property
-    def nbytes(self) -> int:
-        return math.prod(self.shape) * self.element.width
+_c_fma = ctypes.CFUNCTYPE(*[ctypes.c_double] * 4)(("fma", ctypes.CDLL(None)))
 
 
-@functools.cache
-def type_named(text: str) -> Type:
-    """The type that the IR writes as `text`."""
-    if window := re.fullmatch(r"!tt\.(?:tensordesc<(?:tensor<)?|ptr<tensor<)([^>]*)>+", text):
-        block = type_named(f"tensor<{window[1]}>")
-        return Type(block.element, block.shape, is_window=True)
-    if block_of := re.fullmatch(r"tensor<((?:\d+x)*)(.*)>", text):
-        shape = tuple(int(size) for size in block_of[1].split("x")[:-1])
-        return Type(type_named(block_of[2]).element, shape)
-    if text.startswith("!tt.ptr<"):
-        return Type(POINTER, ())
-    if (name := re.sub("^[su]i", "i", text)) not in ELEMENTS:
-        raise NeedsGPU(f"Triton's type `{text}` needs a GPU.")
-    return Type(ELEMENTS[name], ())
+def multiply_add(a: Array, b: Array, c: Array) -> Array:
+    """`a * b + c` as float64, such that rounding it to the operands' type is the only rounding."""
+    if c.dtype == np.float64:
+        return np.vectorize(_c_fma, [np.float64])(a, b, c)
+    product = a.astype(np.float64) * b  # exact
+    total = product + c
+    part = total - product
+    return rounded_to_odd(total, (product - (total - part)) + (c - part))
+
+
+def _extreme(fn: Callable[..., Array], zeros: Callable[..., Array]) -> Callable[..., Array]:
+    """`fn`, for which −0.0 is less than 0.0. Equal floats can differ only in that sign bit."""
+    return lambda a, b: np.where(a == b, zeros(unsigned(a), unsigned(b)).view(a.dtype), fn(a, b))
+
+
+minimum, maximum = _extreme(np.minimum, np.bitwise_or), _extreme(np.maximum, np.bitwise_and)
+min_number, max_number = _extreme(np.fmin, np.bitwise_or), _extreme(np.fmax, np.bitwise_and)
+
+
+def saturated(values: Array, dtype: np.dtype) -> Array:
+    """Integers, rounded towards zero. What is out of range gives the nearest end of the range.
+
+    NaN gives 0, or just the top bit if either type has 64 bits.
+    """
+    limits, wide = np.iinfo(dtype), values.astype(np.float64)
+    inside = np.clip(np.nan_to_num(wide), limits.min, np.nextafter(limits.max + 1.0, 0))
+    whole = np.where(wide >= limits.max + 1.0, dtype.type(limits.max), inside.astype(dtype))
+    if 8 in (values.itemsize, dtype.itemsize):
+        return np.where(np.isnan(wide), dtype.type(1) << limits.bits - 1, whole)
+    return whole

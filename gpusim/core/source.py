@@ -1,4 +1,4 @@
-"""Lines of the learner's code, as messages quote them."""
+"""Lines of the user's code, as messages quote them."""
 
 import linecache
 import threading

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 CYCLES_PER_SECOND = 1e9
 
 
-class Clock:
+class HostClock:
     def __init__(self) -> None:
         self.now = 0.0
         self.simulated = False
@@ -19,8 +19,8 @@ class Clock:
     def spend(self, seconds: float) -> None:
         self.now += seconds
 
-    def wait_until(self, moment: float) -> None:
-        self.now = max(self.now, moment)
+    def wait_until(self, point: float) -> None:
+        self.now = max(self.now, point)
 
     @contextmanager
     def simulating(self) -> Iterator[None]:
@@ -60,4 +60,4 @@ class Clock:
         return read
 
 
-clock = Clock()
+clock = HostClock()

@@ -5,16 +5,16 @@ from collections import defaultdict
 import numpy as np
 from gpusim.core import launching
 from gpusim.core.memory import Region
-from gpusim.fake_torch_cuda import graphs, placement
-from gpusim.fake_torch_cuda.placement import Lanes, Part
+from gpusim.fake_torch_cuda import graphs, placement, streams
+from gpusim.fake_torch_cuda.placement import LaneBytes, StorageBytes
 from gpusim.fake_torch_cuda.streams import current
 from gpusim.fake_torch_cuda.work import Work
 
 
-class Launches(launching.Observer):
+class KernelLaunches(launching.Observer):
     def __init__(self) -> None:
-        self.reads: dict[str, Lanes] = defaultdict(Lanes)  # by the kernel's parameter
-        self.writes: dict[str, Lanes] = defaultdict(Lanes)
+        self.reads: dict[str, LaneBytes] = defaultdict(LaneBytes)  # by the kernel's parameter
+        self.writes: dict[str, LaneBytes] = defaultdict(LaneBytes)
 
     def launch(self, run: launching.Run) -> None:
         self.reads.clear()
@@ -28,9 +28,9 @@ class Launches(launching.Observer):
                     "`x.new_empty(...)` or `device=x.device`."
                 )
         storages = [region.tensor.untyped_storage() for region in run.memory.regions]
-        if capture := graphs.capture_of_work(storages):
+        if capture := streams.capture_of_work(storages):
             if run.settings.trial:
-                capture.spoil("an autotuner has to wait for the GPU, so warm it up first")
+                capture.invalidate("an autotuner has to wait for the GPU, so warm it up first")
             capture.save(storages)
             capture.add(run.again, run.args, run.kwargs)
 
@@ -53,7 +53,7 @@ class Launches(launching.Observer):
     def finished(self, run: launching.Run) -> None:
         storages = {region.name: region.tensor.untyped_storage() for region in run.memory.regions}
         reads, writes = (
-            [Part(storages[name], lanes) for name, lanes in touched.items()]
+            [StorageBytes(storages[name], lanes) for name, lanes in touched.items()]
             for touched in (self.reads, self.writes)
         )
         replayed = graphs.CUDAGraph.replaying

@@ -1,4 +1,4 @@
-"""Where each tensor would be, and which bytes a piece of work touches."""
+"""Where each tensor would be on a machine with a GPU, and which bytes a piece of work touches."""
 
 import threading
 import weakref
@@ -82,7 +82,7 @@ def is_unified() -> bool:
 
 
 @dataclass(frozen=True)
-class Elements:
+class TensorBytes:
     """The bytes of a tensor within its storage."""
 
     start: int
@@ -90,7 +90,7 @@ class Elements:
     strides: tuple[int, ...]
 
     @classmethod
-    def of(cls, x: torch.Tensor) -> "Elements":
+    def of(cls, x: torch.Tensor) -> "TensorBytes":
         strides = (*(stride * x.itemsize for stride in x.stride()), 1)
         return cls(int(x.storage_offset()) * x.itemsize, (*x.shape, x.itemsize), strides)
 
@@ -103,7 +103,7 @@ class Elements:
 
 
 @dataclass(eq=False)
-class Lanes:
+class LaneBytes:
     """The bytes that a kernel's lanes touched within a storage."""
 
     accesses: list[tuple[np.ndarray, int]] = field(default_factory=list)  # offsets, and a width
@@ -114,17 +114,17 @@ class Lanes:
 
 
 @dataclass(frozen=True)
-class Part:
+class StorageBytes:
     """Some bytes of one storage."""
 
     storage: torch.UntypedStorage
-    extent: Elements | Lanes
+    extent: TensorBytes | LaneBytes
 
     @classmethod
-    def of(cls, x: torch.Tensor) -> "Part":
-        return cls(x.untyped_storage(), Elements.of(x))
+    def of(cls, x: torch.Tensor) -> "StorageBytes":
+        return cls(x.untyped_storage(), TensorBytes.of(x))
 
-    def overlaps(self, other: Elements | Lanes) -> bool:
+    def overlaps(self, other: TensorBytes | LaneBytes) -> bool:
         mine, theirs = np.zeros((2, self.storage.nbytes()), bool)
         self.extent.mark(mine, True)
         other.mark(theirs, True)

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from gpusim.core.errors import NeedsGPU
 from gpusim.core.pytrees import tensors_in
-from gpusim.fake_torch_cuda import graphs, placement, streams
-from gpusim.fake_torch_cuda.placement import Part, Place, on_card, place_of, request
+from gpusim.fake_torch_cuda import placement, streams
+from gpusim.fake_torch_cuda.placement import Place, StorageBytes, on_card, place_of, request
 from gpusim.fake_torch_cuda.streams import CARD, current
 from gpusim.fake_torch_cuda.work import Work, announce
 from torch import Tensor
@@ -25,7 +25,7 @@ _AS_TEXT = (Tensor.__repr__, Tensor.__format__)
 _AS_ARRAY = (Tensor.numpy, Tensor.__array__, Tensor.__dlpack__)
 
 
-class Methods(TorchFunctionMode):
+class TensorMethods(TorchFunctionMode):
     def __torch_function__(self, fn: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = dict(kwargs or {})
         if fn in _ON_THE_CARD:
@@ -113,7 +113,7 @@ _MOVES: dict[Any, Callable[..., Tensor]] = {
 def _read(fn: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
     """Call a method that hands a tensor's values to Python."""
     x, name = args[0], "print" if fn in _AS_TEXT else fn.__name__.strip("_")
-    work = Work("reading", name, [Part.of(one) for one in placement.dense(x)])
+    work = Work("reading", name, [StorageBytes.of(one) for one in placement.dense(x)])
     if not on_card(x):
         streams.check_on_host(work)
         announce(work)
@@ -125,7 +125,7 @@ def _read(fn: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
             "to host memory first."
         )
     else:
-        if capture := graphs.capture_of_work([x.untyped_storage()]):
+        if capture := streams.capture_of_work([x.untyped_storage()]):
             capture.refuse(f"`{name}`", unpinned=fn not in _AS_TEXT)
         current.stream.queue(work)
         streams.wait_for(current.stream.end, name)

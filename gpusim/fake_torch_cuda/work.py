@@ -1,11 +1,11 @@
-"""What the card is asked to do, as those who watch it are told."""
+"""The pieces of work that the card is given, and a way to watch them."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal
 
-from gpusim.fake_torch_cuda.placement import Part
+from gpusim.fake_torch_cuda.placement import StorageBytes
 
 Kind = Literal[
     "view",  # a torch operator that touches no memory
@@ -14,9 +14,9 @@ Kind = Literal[
     "launch",  # of a kernel
     "reading",  # values leave a tensor for Python
     "wait",  # the host waits for the card
-    "stall",
-    "capture",  # one has ended
-    "replay",  # one is beginning, and its work follows
+    "stall",  # torch.cuda._sleep
+    "capture",  # a capture has ended
+    "replay",  # a graph's replay begins, and its work follows
 ]
 
 
@@ -24,8 +24,8 @@ Kind = Literal[
 class Work:
     kind: Kind
     name: str = ""  # of the operator, the kernel or the method
-    reads: Sequence[Part] = ()
-    writes: Sequence[Part] = ()
+    reads: Sequence[StorageBytes] = ()
+    writes: Sequence[StorageBytes] = ()
     seconds: float = 0.0  # that it keeps the card busy; most work counts as taking none
     replayed: bool = False
 

@@ -5,10 +5,10 @@ instruction for thousands of threads at once. So templates, vector types and rou
 compiler's own. An access that would leave its array raises, and an instruction that is not
 modelled raises `NeedsGPU`.
 
-    parsing, linking, flow     from the text to one kernel's basic blocks
-    registers, spaces          the state of the threads
-    integers ... printing      the instructions
-    waiting, machine           which threads run next
-    log, ordering              what a trace is made of
-    synchronisation            which accesses are flags, and which are plain data
+    ptx_parser, linking, cfg, dataflow, program    from the text to one kernel's basic blocks
+    thread_state, spaces                           registers; global, shared and local memory
+    instruction_table, *_instructions, printf      the instructions
+    machine, barriers, warp_collectives            a launch, and which threads run next
+    shuffle_taint                                  undefined values
+    thread_races, happens_before                   the access log, and the race detector
 """

@@ -1,35 +1,36 @@
-"""Threads that wait for others: at a barrier for their block, or for some lanes of their warp.
+"""Barriers and warp collectives: threads that wait for their block, or for lanes of their warp.
 
-A thread that has returned holds up no one.
+A thread that has returned holds up no one. A thread that skips a barrier and works on, while others
+wait for it there, is a fault. It is reported when that thread ends without having come.
 """
 
 from collections import defaultdict
-from typing import TYPE_CHECKING, NoReturn
+from collections.abc import Callable
+from typing import NoReturn
 
 import numpy as np
-from gpusim.core.faults import position_name
+from gpusim.core.grid import position_name
 from gpusim.core.hardware import WARP_SIZE
+from gpusim.core.number_formats import Array
 from gpusim.core.source import Line
 from gpusim.ptx import shuffle_taint
-from gpusim.ptx.cfg import BasicBlock, read_by, written_by
-from gpusim.ptx.instruction_table import Array, Group, NotModelled, Operands, only
+from gpusim.ptx.cfg import BasicBlock, ControlFlowGraph, read_by, written_by
+from gpusim.ptx.instruction_table import NotModelled, Operands, require_modifiers
 from gpusim.ptx.ptx_parser import Instruction
-from gpusim.ptx.warp_collectives import COLLECTIVES, LANE_BITS, Meeting, Warps, bits_of
-
-if TYPE_CHECKING:
-    from gpusim.ptx.machine import Machine
+from gpusim.ptx.thread_state import UNTAINTED, Batch, ThreadGroup, shadow
+from gpusim.ptx.warp_collectives import COLLECTIVES, LANE_BITS, Collective, Warps, bits_of
 
 
-class Wait:
-    """An instruction that waits, made ready to run."""
+class SyncPoint:
+    """A barrier, shuffle, vote, match or reduction, with its operands ready to be read."""
 
-    def __init__(self, step: Instruction, operands: Operands) -> None:
-        self.step, modifiers = step, step.modifiers
-        self.for_block = step.opcode in ("bar", "barrier") and "warp" not in modifiers
-        results = written_by(step)
-        sources, self.mask = step.operands[bool(results) :], None
+    def __init__(self, inst: Instruction, operands: Operands) -> None:
+        self.inst, modifiers = inst, inst.modifiers
+        self.for_block = inst.opcode in ("bar", "barrier") and "warp" not in modifiers
+        results = written_by(inst)
+        sources, self.mask = inst.operands[bool(results) :], None
         if self.for_block:
-            only(step, "cta", "sync", "aligned", "red", "popc", "and", "or")
+            require_modifiers(inst, "cta", "sync", "aligned", "red", "popc", "and", "or")
             if len(sources) != 1 + len(results):
                 raise NotModelled("A barrier for only some warps")
             sources, types = sources[1:], ["pred"]
@@ -37,14 +38,14 @@ class Wait:
             if "sync" not in modifiers or "f32" in modifiers:
                 raise NotModelled
             sources, self.mask = sources[:-1], operands.reader(sources[-1], "b32")
-            types = ["pred"] if step.opcode == "vote" else [modifiers[-1]] * 3
+            types = ["pred"] if inst.opcode == "vote" else [modifiers[-1]] * 3
         self.readers = [operands.reader(*pair) for pair in zip(sources, types, strict=False)]
         self.writers = [
             operands.writer(name, "pred" if operands.sizes.get(name) == 0 else "b32")
             for name in results
         ]
         self.results = [name for name in results if name != "_"]
-        self.name = "__syncthreads()" if self.for_block else _NAMES[step.opcode]
+        self.name = "__syncthreads()" if self.for_block else _NAMES[inst.opcode]
         self.rule = _BLOCK_RULE if self.for_block else _WARP_RULE
 
 
@@ -60,17 +61,27 @@ _NAMES = {
 }
 
 
-class Waiting:
-    def __init__(self, machine: "Machine") -> None:
-        self.machine, self.waits = machine, machine.program.waits
-        self.at: dict[BasicBlock, Array] = {}  # the threads at the end of each basic block
-        # For a thread that has gone on to later work while others wait for it: where they wait.
-        self._skipped = np.full(machine.size, -1)
+class Barriers:
+    """The threads of a batch that wait. `resume(block, ids)` lets threads run on from there."""
+
+    def __init__(
+        self,
+        batch: Batch,
+        cfg: ControlFlowGraph,
+        waits: dict[BasicBlock, SyncPoint],
+        has_return: bool,
+        resume: Callable[[BasicBlock, Array], None],
+    ) -> None:
+        self.batch, self.waits = batch, waits
+        self._cfg, self._has_return, self._resume = cfg, has_return, resume
+        self.at: dict[BasicBlock, Array] = {}  # the threads that wait at the end of a basic block
+        # For a thread that works on while others wait for it: the basic block where they wait.
+        self._skipped = np.full(batch.size, -1)
         self._any_skipped = False
-        barriers = (wait.step.where for wait in self.waits.values() if wait.for_block)
-        self._passed: dict[Line, Array] = {line: np.zeros(machine.size, int) for line in barriers}
-        if machine.order:
-            machine.order.log.passed.append(self._passed)
+        barriers = (wait.inst.where for wait in self.waits.values() if wait.for_block)
+        self._passed: dict[Line, Array] = {line: np.zeros(batch.size, int) for line in barriers}
+        if batch.recorder:
+            batch.recorder.log.passed.append(self._passed)
 
     def arrive(self, block: BasicBlock, ids: Array) -> None:
         self.at[block] = np.sort(np.concatenate([self.at[block], ids])) if block in self.at else ids
@@ -82,10 +93,10 @@ class Waiting:
         """Call this before threads run a basic block that writes to memory."""
         for place in self.at:
             awaited = ids[self._awaited(place)[ids]]
-            if len(awaited) and self.machine.program.flow.always_follows(place, block):
+            if len(awaited) and self._cfg.post_dominates(block, place):
                 self._skipped[awaited], self._any_skipped = place.number, True
 
-    def note_lap(self, last: BasicBlock, ids: Array) -> None:
+    def note_back_edge(self, last: BasicBlock, ids: Array) -> None:
         """Call this for threads that go around the loop that `last` closes."""
         for place in self.at:
             if last.successors[0].number <= place.number < last.number:
@@ -95,24 +106,24 @@ class Waiting:
     def leave(self, ids: Array) -> None:
         """Call this for threads that have reached the kernel's end."""
         # The compiler may send a thread straight here from a loop in which it has no more to do.
-        for place in () if self.machine.program.has_return else self.at:
+        for place in () if self._has_return else self.at:
             wait = self.waits[place]
-            before = ids[self._passed[wait.step.where][ids] > 0] if wait.for_block else ids[:0]
+            before = ids[self._passed[wait.inst.where][ids] > 0] if wait.for_block else ids[:0]
             if len(before) and len(culprits := before[self._awaited(place)[before]]):
-                self._disagree(place, int(culprits[0]), "no longer comes to it")
+                self._report_divergence(place, int(culprits[0]), "no longer comes to it")
         for place in self.at if self._any_skipped else ():
             culprits = ids[self._awaited(place)[ids] & (self._skipped[ids] == place.number)]
             if len(culprits):
-                self._disagree(place, int(culprits[0]), "went past it and worked on")
-        self.machine.alive[ids] = False
+                self._report_divergence(place, int(culprits[0]), "went past it and worked on")
+        self.batch.alive[ids] = False
         for place in list(self.at):
             if place in self.at:
                 self._release(place)
 
-    def give_up(self) -> NoReturn:
-        """Raise, when every live thread waits."""
+    def report_deadlock(self) -> NoReturn:
+        """Raise the error for a deadlock, in which every live thread waits."""
         place = min(
-            self.at, key=lambda b: (self.waits[b].for_block, self.waits[b].step.where.number)
+            self.at, key=lambda b: (self.waits[b].for_block, self.waits[b].inst.where.number)
         )
         absent = self._awaited(place)
         absent[self.at[place]] = False
@@ -121,110 +132,112 @@ class Waiting:
                 wait = self.waits[other]
                 doing = f"waits at {'another ' * (wait.name == self.waits[place].name)}{wait.name}"
                 doing = doing.replace("another a ", "another ")
-                self._disagree(place, int(ids[absent[ids]][0]), doing, wait)
+                self._report_divergence(place, int(ids[absent[ids]][0]), doing, wait)
         ids, masks = self.at[place], self._masks(place)
         odd = masks != masks[np.searchsorted(ids, ids - ids % WARP_SIZE)]
-        self._disagree(place, int(ids[odd.argmax()]), "came with another mask")
+        self._report_divergence(place, int(ids[odd.argmax()]), "came with another mask")
 
     def _masks(self, place: BasicBlock) -> Array:
-        group, mask = Group(self.machine, self.at[place]), self.waits[place].mask
+        group, mask = ThreadGroup(self.batch, self.at[place]), self.waits[place].mask
         assert mask
         return group.spread(mask(group))
 
     def _awaited(self, place: BasicBlock) -> Array:
         """For each thread, whether some thread that waits at `place` needs it there."""
-        machine, ids = self.machine, self.at[place]
+        batch, ids = self.batch, self.at[place]
         if self.waits[place].for_block:
-            counts = np.bincount(machine.block_of[ids], minlength=machine.blocks)
-            return (counts > 0).repeat(machine.pitch) & machine.alive
-        named = np.zeros(machine.size // WARP_SIZE, np.uint32)
+            counts = np.bincount(batch.block_of[ids], minlength=batch.blocks)
+            return (counts > 0).repeat(batch.pitch) & batch.alive
+        named = np.zeros(batch.size // WARP_SIZE, np.uint32)
         np.bitwise_or.at(named, ids // WARP_SIZE, self._masks(place))
-        return (named[:, None] & LANE_BITS != 0).ravel() & machine.alive
+        return (named[:, None] & LANE_BITS != 0).ravel() & batch.alive
 
-    def _disagree(
-        self, place: BasicBlock, absent: int, doing: str, there: Wait | None = None
+    def _report_divergence(
+        self, place: BasicBlock, absent: int, doing: str, there: SyncPoint | None = None
     ) -> NoReturn:
-        machine, wait, ids = self.machine, self.waits[place], self.at[place]
-        unit = machine.pitch if wait.for_block else WARP_SIZE
+        batch, wait, ids = self.batch, self.waits[place], self.at[place]
+        unit = batch.pitch if wait.for_block else WARP_SIZE
         waits = [wait, *filter(None, [there])]
-        lines = "".join(f"\n    {line}" for line in dict.fromkeys(one.step.where for one in waits))
+        lines = "".join(f"\n    {line}" for line in dict.fromkeys(one.inst.where for one in waits))
         rule = " ".join([*dict.fromkeys(one.rule for one in waits), _EXCUSED])
-        other = position_name(machine.position(absent)[1])
+        other = position_name(batch.position(absent)[1])
         message = f"waits at {wait.name}, but thread {other} {doing}.{lines}\n{rule}"
         waiter = ids[np.searchsorted(ids, absent - absent % unit)]
-        raise machine.undefined("barrier" if wait.for_block else "warp", waiter, wait.step, message)
+        raise batch.undefined("barrier" if wait.for_block else "warp", waiter, wait.inst, message)
 
-    def _go_on(self, place: BasicBlock, ready: Array, results: list[Array], doubt: Array) -> None:
+    def _resume_threads(
+        self, place: BasicBlock, ready: Array, results: list[Array], taint: Array
+    ) -> None:
         """Give the `ready` ones of the threads at `place` their results, and let them run."""
         ids, wait = self.at.pop(place), self.waits[place]
         if not ready.all():
             ids, self.at[place] = ids[ready], ids[~ready]
         if len(ids):
-            group = Group(self.machine, ids)
+            group = ThreadGroup(self.batch, ids)
             for write, value in zip(wait.writers, results, strict=False):
                 write(group, value)
             group.keep(wait.results)
-            for name in wait.results[:1] if self.machine.doubted else ():
-                self.machine.registers.write(shuffle_taint.shadow(name), ids, doubt)
-            self.machine.send(place.successors[0], ids)
+            for name in wait.results[:1] if self.batch.taint_sources else ():
+                self.batch.registers.write(shadow(name), ids, taint)
+            self._resume(place.successors[0], ids)
 
     def _release(self, place: BasicBlock) -> None:
         if self.waits[place].for_block:
             self._release_blocks(place)
         else:  # lanes may meet at different instructions, if those are of one kind
-            kind = str(self.waits[place].step)
-            self._release_lanes([p for p in self.at if str(self.waits[p].step) == kind])
+            kind = str(self.waits[place].inst)
+            self._release_lanes([p for p in self.at if str(self.waits[p].inst) == kind])
 
     def _release_blocks(self, place: BasicBlock) -> None:
-        machine, wait, ids = self.machine, self.waits[place], self.at[place]
-        block = machine.block_of[ids]
-        live = np.count_nonzero(machine.alive.reshape(machine.blocks, -1), axis=1)
-        complete = (np.bincount(block, minlength=machine.blocks) == live) & (live > 0)
+        batch, wait, ids = self.batch, self.waits[place], self.at[place]
+        block = batch.block_of[ids]
+        live = np.count_nonzero(batch.alive.reshape(batch.blocks, -1), axis=1)
+        complete = (np.bincount(block, minlength=batch.blocks) == live) & (live > 0)
         ready, results = complete[block], []
         for read in wait.readers:
-            group = Group(machine, ids)
-            yes = np.bincount(block[group.spread(read(group))], minlength=machine.blocks)
-            outcome = {"popc": yes, "and": yes == live, "or": yes > 0}[wait.step.modifiers[-2]]
+            group = ThreadGroup(batch, ids)
+            yes = np.bincount(block[group.spread(read(group))], minlength=batch.blocks)
+            outcome = {"popc": yes, "and": yes == live, "or": yes > 0}[wait.inst.modifiers[-2]]
             results.append(outcome[block[ready]])
-        self._passed[wait.step.where][ids[ready]] += 1
-        if machine.order and complete.any():
-            machine.order.barrier(np.flatnonzero(complete))
-        self._go_on(place, ready, results, shuffle_taint.NO_DOUBT)
+        self._passed[wait.inst.where][ids[ready]] += 1
+        if batch.recorder and complete.any():
+            batch.recorder.barrier(np.flatnonzero(complete))
+        self._resume_threads(place, ready, results, UNTAINTED)
 
-    def _release_lanes(self, places: list[BasicBlock]) -> None:
-        machine, step = self.machine, self.waits[places[0]].step
-        ids = np.concatenate([self.at[place] for place in places])
-        masks, warps = np.concatenate([self._masks(place) for place in places]), Warps(ids)
-        ends = np.cumsum([len(self.at[place]) for place in places])
+    def _release_lanes(self, locate: list[BasicBlock]) -> None:
+        batch, inst = self.batch, self.waits[locate[0]].inst
+        ids = np.concatenate([self.at[place] for place in locate])
+        masks, warps = np.concatenate([self._masks(place) for place in locate]), Warps(ids)
+        ends = np.cumsum([len(self.at[place]) for place in locate])
         if (left_out := masks & LANE_BITS[warps.lane] == 0).any():
             first = int(left_out.argmax())
-            wait = self.waits[places[np.searchsorted(ends, first, "right")]]
+            wait = self.waits[locate[np.searchsorted(ends, first, "right")]]
             message = (
                 f"takes part in {wait.name} whose mask, {masks[first]:#010x}, leaves it out.\n"
-                f"    {wait.step.where}\nIt is lane {warps.lane[first]}, so that bit must be set."
+                f"    {wait.inst.where}\nIt is lane {warps.lane[first]}, so that bit must be set."
             )
-            raise machine.undefined("warp", ids[first], wait.step, message)
-        members = masks & bits_of(machine.alive)[warps.warp]
+            raise batch.undefined("warp", ids[first], wait.inst, message)
+        members = masks & bits_of(batch.alive)[warps.warp]
         ready = members & ~warps.peers(masks) == 0
         if not ready.any():
             return
-        columns = defaultdict(list)  # the operands, and last the doubt about the first of them
-        for place in places:
-            group, wait = Group(machine, self.at[place]), self.waits[place]
-            names = read_by(wait.step)[:1] if machine.doubted else []
-            values = [*(read(group) for read in wait.readers), shuffle_taint.doubt_of(group, names)]
+        columns = defaultdict(list)  # the operands, and then the first operand's taint
+        for place in locate:
+            group, wait = ThreadGroup(batch, self.at[place]), self.waits[place]
+            names = read_by(wait.inst)[:1] if batch.taint_sources else []
+            values = [*(read(group) for read in wait.readers), shuffle_taint.taint_of(group, names)]
             for i, value in enumerate(values):
                 columns[i].append(group.spread(value))
-        *inputs, doubt = (np.concatenate(column) for column in columns.values())
-        meeting = Meeting(warps, members)
-        results = COLLECTIVES[step.opcode](step, meeting, *inputs)
-        if meeting.source is not None:
-            doubt = meeting.fetch(doubt) if machine.doubted else doubt
-            if (stood_up := meeting.stood_up & ready).any():
-                doubt = np.where(stood_up, machine.doubt(step), doubt)
-        if step.opcode == "bar" and machine.order:
-            machine.order.sync_warps(ids[ready], masks[ready])
-        for place, start, stop in zip(places, [0, *ends], ends, strict=False):
+        *live_in, taint = (np.concatenate(column) for column in columns.values())
+        collective = Collective(warps, members)
+        results = COLLECTIVES[inst.opcode](inst, collective, *live_in)
+        if collective.source is not None:
+            taint = collective.fetch(taint) if batch.taint_sources else taint
+            if (reads_absent_lane := collective.reads_absent_lane & ready).any():
+                taint = np.where(reads_absent_lane, batch.taint_from(inst), taint)
+        if inst.opcode == "bar" and batch.recorder:
+            batch.recorder.sync_warps(ids[ready], masks[ready])
+        for place, start, stop in zip(locate, [0, *ends], ends, strict=False):
             mine = ready[start:stop]
             shares = [result[start:stop][mine] for result in results]
-            self._go_on(place, mine, shares, doubt[start:stop][mine])
+            self._resume_threads(place, mine, shares, taint[start:stop][mine])

@@ -9,20 +9,18 @@ from fractions import Fraction
 from functools import partial
 
 import numpy as np
-from gpusim.core.number_formats import ELEMENTS, unsigned
+from gpusim.core import number_formats
+from gpusim.core.number_formats import ELEMENTS, Array, unsigned
 from gpusim.ptx.instruction_table import (
-    DTYPES,
     ON_FLOATS,
-    Array,
-    Group,
+    Handler,
     NotModelled,
     Operands,
-    Step,
-    builds,
-    only,
+    implements,
+    require_modifiers,
 )
-from gpusim.ptx.ptx_parser import Instruction
-from gpusim.triton_ir import floats
+from gpusim.ptx.ptx_parser import DTYPES, Instruction
+from gpusim.ptx.thread_state import ThreadGroup
 
 Function = Callable[..., Array]
 _DIRECTED = ("rz", "rm", "rp")
@@ -34,12 +32,12 @@ _EXACT: dict[str, Function] = {  # in the operands' own type
     "div": np.divide,
     "rcp": np.reciprocal,
     "sqrt": np.sqrt,
-    "fma": floats.multiply_add,
-    "mad": floats.multiply_add,
+    "fma": number_formats.multiply_add,
+    "mad": number_formats.multiply_add,
     "neg": np.negative,
     "abs": np.abs,
-    "min": floats.min_number,
-    "max": floats.max_number,
+    "min": number_formats.min_number,
+    "max": number_formats.max_number,
 }
 # For a rounded result `r`: a number that has the sign of the exact result minus `r`.
 _RESIDUALS: dict[str, Callable[..., Fraction]] = {
@@ -78,14 +76,14 @@ _COMPARISONS: dict[str, Function] = {
 _LOGIC: dict[str, Function] = {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
 
 
-def _direction(step: Instruction) -> str:
+def _direction(inst: Instruction) -> str:
     """The rounding mode, or "" if it is to the nearest."""
-    return next((mode for mode in _DIRECTED if mode in step.modifiers), "")
+    return next((mode for mode in _DIRECTED if mode in inst.modifiers), "")
 
 
-def _flusher(type_name: str, step: Instruction) -> Function:
+def _flusher(type_name: str, inst: Instruction) -> Function:
     """Turns subnormal floats into zeros of their sign, if the instruction does."""
-    if "ftz" not in step.modifiers or (step.opcode == "cvt" and type_name != "f32"):
+    if "ftz" not in inst.modifiers or (inst.opcode == "cvt" and type_name != "f32"):
         return lambda held: held
     element = ELEMENTS[type_name]
     exponent, sign = unsigned(element.encode(np.array([np.inf, -0.0], np.float32)))  # their bits
@@ -97,17 +95,17 @@ def _flusher(type_name: str, step: Instruction) -> Function:
     return flush
 
 
-def _decoder(type_name: str, step: Instruction) -> Function:
+def _decoder(type_name: str, inst: Instruction) -> Function:
     if type_name not in ELEMENTS:
         return lambda held: held
-    decode, flush = ELEMENTS[type_name].decode, _flusher(type_name, step)
+    decode, flush = ELEMENTS[type_name].decode, _flusher(type_name, inst)
     return lambda held: decode(flush(held))
 
 
-def _encoder(type_name: str, step: Instruction) -> Function:
-    """Rounds a value that is exact, or at least is on the right side of every float of the type."""
-    element, modifiers = ELEMENTS[type_name], step.modifiers
-    mode, flush = _direction(step), _flusher(type_name, step)
+def _encoder(type_name: str, inst: Instruction) -> Function:
+    """Rounds to the type. The value must be exact, or lie between the same two floats as that."""
+    element, modifiers = ELEMENTS[type_name], inst.modifiers
+    mode, flush = _direction(inst), _flusher(type_name, inst)
 
     def encode(value: Array) -> Array:
         if "sat" in modifiers:
@@ -162,9 +160,11 @@ def _directed(opcode: str, mode: str) -> Function:
             return _redirected(nearest, error_signs(nearest, *values), mode)
         if opcode in ("add", "sub"):
             a, b = values
-            return floats.multiply_add(b, np.full(1, 1 if opcode == "add" else -1, b.dtype), a)
+            return number_formats.multiply_add(
+                b, np.full(1, 1 if opcode == "add" else -1, b.dtype), a
+            )
         if opcode in ("fma", "mad"):
-            return floats.multiply_add(*values)
+            return number_formats.multiply_add(*values)
         return _EXACT[opcode](*(a.astype(np.float64) for a in values))
 
     def sum_down(*values: Array) -> Array:
@@ -176,84 +176,84 @@ def _directed(opcode: str, mode: str) -> Function:
     return sum_down if mode == "rm" and opcode in ("add", "sub", "fma", "mad") else compute
 
 
-@builds([*_EXACT, *_APPROXIMATE], ON_FLOATS)
-def _arithmetic(step: Instruction, operands: Operands) -> Step:
-    only(step, "rn", *_DIRECTED, "ftz", "sat", "relu", "approx", "full", "NaN")
-    type_name = step.modifiers[-1]
-    single, mode = type_name.removesuffix("x2"), _direction(step)
-    if step.opcode in _APPROXIMATE:
-        fn: Function = lambda a: _APPROXIMATE[step.opcode](a.astype(np.float64))  # noqa: E731
-    elif "NaN" in step.modifiers:
-        fn = floats.minimum if step.opcode == "min" else floats.maximum
+@implements([*_EXACT, *_APPROXIMATE], ON_FLOATS)
+def _arithmetic(inst: Instruction, operands: Operands) -> Handler:
+    require_modifiers(inst, "rn", *_DIRECTED, "ftz", "sat", "relu", "approx", "full", "NaN")
+    type_name = inst.modifiers[-1]
+    single, mode = type_name.removesuffix("x2"), _direction(inst)
+    if inst.opcode in _APPROXIMATE:
+        fn: Function = lambda a: _APPROXIMATE[inst.opcode](a.astype(np.float64))  # noqa: E731
+    elif "NaN" in inst.modifiers:
+        fn = number_formats.minimum if inst.opcode == "min" else number_formats.maximum
     else:
-        fn = _directed(step.opcode, mode) if mode else _EXACT[step.opcode]
-    decode, encode = _decoder(single, step), _encoder(single, step)
+        fn = _directed(inst.opcode, mode) if mode else _EXACT[inst.opcode]
+    decode, encode = _decoder(single, inst), _encoder(single, inst)
 
     def compute(*held: Array) -> Array:
         return encode(fn(*map(decode, held)))
 
     whole = compute if single == type_name else _in_pairs(compute, single)
-    return operands.lanewise(step, whole, type_name)
+    return operands.lanewise(inst, whole, type_name)
 
 
-@builds(["copysign"], ON_FLOATS)
-def _copy_sign(step: Instruction, operands: Operands) -> Step:
-    return operands.lanewise(step, lambda sign, a: np.copysign(a, sign), step.modifiers[-1])
+@implements(["copysign"], ON_FLOATS)
+def _copy_sign(inst: Instruction, operands: Operands) -> Handler:
+    return operands.lanewise(inst, lambda sign, a: np.copysign(a, sign), inst.modifiers[-1])
 
 
-@builds(["testp"], ON_FLOATS)
-def _classify(step: Instruction, operands: Operands) -> Step:
+@implements(["testp"], ON_FLOATS)
+def _classify(inst: Instruction, operands: Operands) -> Handler:
     tests = {"finite": np.isfinite, "infinite": np.isinf, "notanumber": np.isnan}
-    only(step, *tests)
-    return operands.lanewise(step, tests[step.modifiers[0]], "pred")
+    require_modifiers(inst, *tests)
+    return operands.lanewise(inst, tests[inst.modifiers[0]], "pred")
 
 
-@builds(["cvt"])
-def _convert(step: Instruction, operands: Operands) -> Step:
-    only(step, "rn", *_DIRECTED, *_TO_WHOLE, "ftz", "sat", "relu")
-    target, source = step.modifiers[-2:]
-    dtype, decode = DTYPES[target], _decoder(source, step)
-    whole = next((_TO_WHOLE[m] for m in step.modifiers if m in _TO_WHOLE), lambda a: a)
+@implements(["cvt"])
+def _convert(inst: Instruction, operands: Operands) -> Handler:
+    require_modifiers(inst, "rn", *_DIRECTED, *_TO_WHOLE, "ftz", "sat", "relu")
+    target, source = inst.modifiers[-2:]
+    dtype, decode = DTYPES[target], _decoder(source, inst)
+    whole = next((_TO_WHOLE[m] for m in inst.modifiers if m in _TO_WHOLE), lambda a: a)
     if target.endswith("x2"):
-        encode = _encoder(target[:-2], step)
+        encode = _encoder(target[:-2], inst)
 
         def pack(high: Array, low: Array) -> Array:
             return unsigned(encode(high)).astype(np.uint32) << 16 | unsigned(encode(low))
 
-        return operands.lanewise(step, pack, target)
+        return operands.lanewise(inst, pack, target)
 
     def convert(held: Array) -> Array:
         if target in ELEMENTS:
             return rounded(whole(decode(held)) if source in ELEMENTS else _widened(held))
         if source in ELEMENTS:
-            return floats.saturated(whole(decode(held)), dtype)
-        if "sat" in step.modifiers:
+            return number_formats.saturated(whole(decode(held)), dtype)
+        if "sat" in inst.modifiers:
             ends = [np.iinfo(kind) for kind in (dtype, held.dtype)]
             held = np.clip(held, max(end.min for end in ends), min(end.max for end in ends))
         return held.astype(dtype)
 
-    rounded = _encoder(target if target in ELEMENTS else "f32", step)
-    return operands.lanewise(step, convert, target)
+    rounded = _encoder(target if target in ELEMENTS else "f32", inst)
+    return operands.lanewise(inst, convert, target)
 
 
 def _widened(integers: Array) -> Array:
     return integers.astype(np.longdouble if integers.itemsize == 8 else np.float64)
 
 
-@builds(["setp", "set"])
-def _compare(step: Instruction, operands: Operands) -> Step:
-    only(step, *_COMPARISONS, *_LOGIC, "ftz")
-    type_name, test = step.modifiers[-1], _COMPARISONS[step.modifiers[0]]
+@implements(["setp", "set"])
+def _compare(inst: Instruction, operands: Operands) -> Handler:
+    require_modifiers(inst, *_COMPARISONS, *_LOGIC, "ftz")
+    type_name, test = inst.modifiers[-1], _COMPARISONS[inst.modifiers[0]]
     single = type_name.removesuffix("x2")
-    decode, logic = _decoder(single, step), _LOGIC.get(step.modifiers[1])
-    types = [type_name, type_name, "pred"][: len(step.operands) - 1]
+    decode, logic = _decoder(single, inst), _LOGIC.get(inst.modifiers[1])
+    types = [type_name, type_name, "pred"][: len(inst.operands) - 1]
 
     def holds(a: Array, b: Array, *other: Array) -> Array:
         result = test(decode(a), decode(b))
         return logic(result, *other) if logic else result
 
-    if step.opcode == "set":
-        result = step.modifiers[-2]
+    if inst.opcode == "set":
+        result = inst.modifiers[-2]
         part = (
             result.removesuffix("x2") if "f" in result else "u32" if single == type_name else "u16"
         )
@@ -263,15 +263,15 @@ def _compare(step: Instruction, operands: Operands) -> Step:
             return np.where(holds(*held), true, np.zeros_like(true))
 
         fn = as_number if single == type_name else _in_pairs(as_number, single)
-        return operands.lanewise(step, fn, result, types)
-    if not isinstance(targets := step.operands[0], tuple):
-        return operands.lanewise(step, holds, "pred", types)
+        return operands.lanewise(inst, fn, result, types)
+    if not isinstance(targets := inst.operands[0], tuple):
+        return operands.lanewise(inst, holds, "pred", types)
     if logic:
         raise NotModelled
-    readers = [operands.reader(operand, type_name) for operand in step.operands[1:]]
+    readers = [operands.reader(operand, type_name) for operand in inst.operands[1:]]
     first, second = (operands.writer(target, "pred") for target in targets)
 
-    def set_two(group: Group) -> None:
+    def set_two(group: ThreadGroup) -> None:
         values = [group.spread(read(group)) for read in readers]
         result = holds(*(a.view(DTYPES[single]) for a in values))
         first(group, result if single == type_name else result[0::2].copy())

@@ -1,11 +1,13 @@
-"""Which earlier accesses of other threads a thread is sure to come after.
+"""The happens-before order: which earlier accesses of other threads a thread is sure to come after.
 
 Three things make sure of that. A barrier does for a block, and `__syncwarp` for the lanes in its
-mask. And a thread that has passed a fence *releases* what it knows through each word that it then
-changes with an atomic or a volatile store. Whoever reads that word in such a way *acquires* it.
+mask. And a thread that has passed a fence *releases* its vector clock through each word that it
+then changes with an atomic or a volatile store. A thread that reads the word in such a way
+*acquires* that clock.
 
-Time counts the instructions that matter here. To know a thread up to a time is to come after all
-of its accesses before that time.
+Time counts accesses, barriers and fences. A thread "knows" another thread up to a time if it is
+sure to come after all of that thread's accesses before that time. A full vector clock for every
+thread would be too large, so each thread has three small `Timestamps`, one for each of the rules.
 """
 
 from typing import NamedTuple
@@ -14,25 +16,27 @@ import numpy as np
 from gpusim.core.hardware import WARP_SIZE
 
 Array = np.ndarray
-Clock = dict[int, int]  # up to when each thread is known, and by ~number each whole block
+VectorClock = dict[
+    int, int
+]  # the time up to which a thread is known; the key ~n stands for all of block n
 _LANES = np.arange(WARP_SIZE)
 
 
-class Stamps(NamedTuple):
+class Timestamps(NamedTuple):
     """What some threads knew at one moment."""
 
     block: Array  # the time of their block's latest barrier
-    warp: Array  # a row of `Knowledge.rows`
-    far: Array  # a position in `Knowledge.clocks`
+    warp: Array  # a row of `ClockTable.rows`: what `__syncwarp` has told them
+    acquired: Array  # a position in `ClockTable.clocks`: what they have acquired
 
 
-class Knowledge:
-    """The tables that stamps refer to."""
+class ClockTable:
+    """The tables that `Timestamps` point into."""
 
     def __init__(self) -> None:
         self.time = 0
         self.rows = np.zeros((1, WARP_SIZE), np.int32)  # up to when each lane is known
-        self.clocks: list[Clock] = [{}]
+        self.clocks: list[VectorClock] = [{}]
         self.released: dict[tuple, int] = {}  # by word: a position in `clocks`
         self._rows_used = 1
         self._merged: dict[tuple[int, int], int] = {}
@@ -54,92 +58,96 @@ class Knowledge:
             self._merged[one, two] = self.add_clock(large | news) if news else same
         return self._merged[one, two]
 
-    def add_clock(self, clock: Clock) -> int:
+    def add_clock(self, clock: VectorClock) -> int:
         self.clocks.append(clock)
         return len(self.clocks) - 1
 
-    def holds(self, pitch: int, thread: Array, time: Array, later: Array, known: Stamps) -> Array:
+    def holds(
+        self, pitch: int, thread: Array, time: Array, later: Array, known: Timestamps
+    ) -> Array:
         """Whether each access of `thread` at `time` is sure to come before one of `later`."""
         block = thread // pitch
         sure = (thread == later) | (block == later // pitch) & (time < known.block)
         near = thread // WARP_SIZE == later // WARP_SIZE
         sure |= near & (time < self.rows[known.warp, thread % WARP_SIZE])
-        rest = np.flatnonzero(~sure & (known.far > 0))
-        facts = zip(*(column[rest].tolist() for column in (known.far, thread, block)), strict=True)
+        rest = np.flatnonzero(~sure & (known.acquired > 0))
+        facts = zip(
+            *(column[rest].tolist() for column in (known.acquired, thread, block)), strict=True
+        )
         until = [max(self.clocks[c].get(t, 0), self.clocks[c].get(~b, 0)) for c, t, b in facts]
         sure[rest] = time[rest] < np.array(until, np.int64)
         return sure
 
 
-class Order:
-    """What the threads of one machine know now."""
+class HappensBefore:
+    """What the threads of one batch of blocks know now."""
 
-    def __init__(self, knowledge: Knowledge, first: int, blocks: int, pitch: int) -> None:
-        self.knowledge, self.first, self.pitch = knowledge, first, pitch
-        self._block, self._warp, self._far = np.zeros((3, blocks * pitch), np.int32)
+    def __init__(self, table: ClockTable, first: int, blocks: int, pitch: int) -> None:
+        self.table, self.first, self.pitch = table, first, pitch
+        self._block, self._warp, self._acquired = np.zeros((3, blocks * pitch), np.int32)
         # For each block, the time of its latest fence: of any kind, and for the whole card.
         self._fenced, self._fenced_widely = np.zeros((2, blocks), np.int32)
 
     def tick(self) -> int:
-        self.knowledge.time += 1
-        return self.knowledge.time
+        self.table.time += 1
+        return self.table.time
 
-    def stamps(self, ids: Array) -> Stamps:
-        return Stamps(self._block[ids], self._warp[ids], self._far[ids])
+    def stamps(self, ids: Array) -> Timestamps:
+        return Timestamps(self._block[ids], self._warp[ids], self._acquired[ids])
 
     def barrier(self, blocks: Array) -> None:
         self._block.reshape(-1, self.pitch)[blocks] = self.tick()
         self._pool(blocks[:, None] * self.pitch + np.arange(self.pitch))
 
     def sync_warps(self, ids: Array, masks: Array) -> None:
-        teams, team_of = np.unique(ids // WARP_SIZE << 32 | masks, return_inverse=True)
-        named = teams[:, None] >> _LANES & 1 == 1
-        members = (teams[:, None] >> 32) * WARP_SIZE + _LANES
-        members = np.where(named, members, members[np.arange(len(teams)), named.argmax(1), None])
+        groups, group_of = np.unique(ids // WARP_SIZE << 32 | masks, return_inverse=True)
+        named = groups[:, None] >> _LANES & 1 == 1
+        members = (groups[:, None] >> 32) * WARP_SIZE + _LANES
+        members = np.where(named, members, members[np.arange(len(groups)), named.argmax(1), None])
         rows = np.full(named.shape, self.tick(), np.int32)
         if len(some := np.flatnonzero(~named.all(1))):
-            before = self.knowledge.rows[self._warp[members[some]]].max(1)
+            before = self.table.rows[self._warp[members[some]]].max(1)
             rows[some] = np.where(named[some], rows[some], before)
-        self._warp[ids] = self.knowledge.add_rows(rows)[team_of]
+        self._warp[ids] = self.table.add_rows(rows)[group_of]
         self._pool(members)
 
-    def _pool(self, teams: Array) -> None:
+    def _pool(self, groups: Array) -> None:
         """Let the threads in each row share what they have acquired."""
-        if self.knowledge.released:
-            far = self._far[teams]
-            for row in np.flatnonzero((far != far[:, :1]).any(1)):
+        if self.table.released:
+            acquired = self._acquired[groups]
+            for row in np.flatnonzero((acquired != acquired[:, :1]).any(1)):
                 pooled = 0
-                for clock in np.unique(far[row])[::-1].tolist():
-                    pooled = self.knowledge.merge(pooled, clock)
-                self._far[teams[row]] = pooled
+                for clock in np.unique(acquired[row])[::-1].tolist():
+                    pooled = self.table.merge(pooled, clock)
+                self._acquired[groups[row]] = pooled
 
     def fence(self, ids: Array, whole_card: bool) -> None:
         self._fenced[ids // self.pitch] = time = self.tick()
         if whole_card or self.first + len(self._fenced) == 1:
             self._fenced_widely[ids // self.pitch] = time
 
-    def hand_over(
+    def acquire_and_release(
         self, ids: Array, array: str, shared: bool, offsets: Array, reads: bool, changed: Array
     ) -> None:
         """Acquire and release through the words of an ordered access, thread after thread."""
-        knowledge, fenced = self.knowledge, self._fenced if shared else self._fenced_widely
-        if not knowledge.released and not fenced.any():
+        table, fenced = self.table, self._fenced if shared else self._fenced_widely
+        if not table.released and not fenced.any():
             return
         for thread, offset, writes in np.stack([ids, offsets, changed], axis=1).tolist():
             block = thread // self.pitch
             word = (array, offset, self.first + block if shared else -1)
-            found = knowledge.released.get(word, 0)
+            found = table.released.get(word, 0)
             if reads:
-                self._far[thread] = knowledge.merge(int(self._far[thread]), found)
+                self._acquired[thread] = table.merge(int(self._acquired[thread]), found)
             if writes and fenced[block]:
-                own = knowledge.add_clock(self._known_to(thread, int(fenced[block])))
-                knowledge.released[word] = knowledge.merge(int(self._far[thread]), own)
+                own = table.add_clock(self._known_to(thread, int(fenced[block])))
+                table.released[word] = table.merge(int(self._acquired[thread]), own)
 
-    def _known_to(self, thread: int, fence: int) -> Clock:
+    def _known_to(self, thread: int, fence: int) -> VectorClock:
         """What the thread knows of its own block, as far as a fence has made that visible."""
         number = self.first * self.pitch + thread
         clock = {~(number // self.pitch): min(int(self._block[thread]), fence)}
         if self._warp[thread]:
-            row = np.minimum(self.knowledge.rows[self._warp[thread]], fence).tolist()
+            row = np.minimum(self.table.rows[self._warp[thread]], fence).tolist()
             clock |= dict(enumerate(row, start=number - number % WARP_SIZE))
         return clock | {number: fence}

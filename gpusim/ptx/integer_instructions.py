@@ -3,19 +3,18 @@
 from collections.abc import Callable
 
 import numpy as np
+from gpusim.core.faults import Overflow
+from gpusim.core.number_formats import Array
 from gpusim.ptx.instruction_table import (
-    DTYPES,
     ON_INTEGERS,
-    UNSIGNED,
-    Array,
-    Group,
+    Handler,
     NotModelled,
     Operands,
-    Step,
-    builds,
-    only,
+    implements,
+    require_modifiers,
 )
-from gpusim.ptx.ptx_parser import Instruction
+from gpusim.ptx.ptx_parser import DTYPES, UNSIGNED, Instruction
+from gpusim.ptx.thread_state import ThreadGroup
 
 _ALL = np.uint64(2**64 - 1)
 
@@ -66,7 +65,7 @@ def _insert(field: Array, a: Array, start: Array, count: Array) -> Array:
     return a & ~mask | (field.astype(np.uint64) << (start & 255)) & mask
 
 
-def _joined(low: Array, high: Array) -> Array:
+def _concatenated(low: Array, high: Array) -> Array:
     return high.astype(np.uint64) << 32 | low
 
 
@@ -74,12 +73,12 @@ def _permute(a: Array, b: Array, selector: Array) -> Array:
     result = np.zeros(1, np.uint64)
     for i in range(4):
         choice = selector >> 4 * i
-        byte = _joined(a, b) >> (choice & 7) * 8 & 255
+        byte = _concatenated(a, b) >> (choice & 7) * 8 & 255
         result = result | np.where(choice & 8, (byte >> 7) * 255, byte) << 8 * i
     return result
 
 
-def _by_table(a: Array, b: Array, c: Array, table: Array) -> Array:
+def _lookup_table(a: Array, b: Array, c: Array, table: Array) -> Array:
     result = np.zeros(1, np.uint32)
     for row in range(8):
         if table[0] >> row & 1:
@@ -105,10 +104,10 @@ _SIMPLE: dict[str, Callable[..., Array]] = {
     "cnot": np.logical_not,
     "brev": _reverse,
     "prmt": _permute,
-    "lop3": _by_table,
+    "lop3": _lookup_table,
     "sad": lambda a, b, c: np.maximum(a, b) - np.minimum(a, b) + c,
 }
-# With the number of operands that have the instruction's type. The rest count bits.
+# Each with the number of its operands that have the instruction's type. The others are bit counts.
 _WITH_COUNTS: dict[str, tuple[Callable[..., Array], int]] = {
     "shl": (_shift(np.left_shift), 1),
     "shr": (_shift(np.right_shift), 1),
@@ -117,54 +116,54 @@ _WITH_COUNTS: dict[str, tuple[Callable[..., Array], int]] = {
 }
 
 
-@builds(_SIMPLE, ON_INTEGERS)
-def _simple(step: Instruction, operands: Operands) -> Step:
-    if "cc" in step.modifiers:
-        return _with_carry(step, operands)
-    only(step)
-    return operands.lanewise(step, _SIMPLE[step.opcode], step.modifiers[-1])
+@implements(_SIMPLE, ON_INTEGERS)
+def _simple(inst: Instruction, operands: Operands) -> Handler:
+    if "cc" in inst.modifiers:
+        return _with_carry(inst, operands)
+    require_modifiers(inst)
+    return operands.lanewise(inst, _SIMPLE[inst.opcode], inst.modifiers[-1])
 
 
-@builds(_WITH_COUNTS, ON_INTEGERS)
-def _with_counts(step: Instruction, operands: Operands) -> Step:
-    (fn, typed), (type_name,) = _WITH_COUNTS[step.opcode], step.modifiers
-    types = [type_name] * typed + ["u32"] * (len(step.operands) - 1 - typed)
-    return operands.lanewise(step, fn, type_name, types)
+@implements(_WITH_COUNTS, ON_INTEGERS)
+def _with_counts(inst: Instruction, operands: Operands) -> Handler:
+    (fn, typed), (type_name,) = _WITH_COUNTS[inst.opcode], inst.modifiers
+    types = [type_name] * typed + ["u32"] * (len(inst.operands) - 1 - typed)
+    return operands.lanewise(inst, fn, type_name, types)
 
 
-@builds(["popc", "clz", "bfind"], ON_INTEGERS)
-def _count_bits(step: Instruction, operands: Operands) -> Step:
+@implements(["popc", "clz", "bfind"], ON_INTEGERS)
+def _count_bits(inst: Instruction, operands: Operands) -> Handler:
     def find(a: Array) -> Array:
         place = _length(np.where(a < 0, ~a, a)).astype(np.int32) - 1
         shift = np.where(place < 0, -1, 8 * a.itemsize - 1 - place)
-        return shift if "shiftamt" in step.modifiers else place
+        return shift if "shiftamt" in inst.modifiers else place
 
     counts: dict[str, Callable[[Array], Array]] = {
         "popc": np.bitwise_count,
         "clz": lambda a: 8 * a.itemsize - _length(a),
         "bfind": find,
     }
-    return operands.lanewise(step, counts[step.opcode], "u32")
+    return operands.lanewise(inst, counts[inst.opcode], "u32")
 
 
-@builds(["bmsk"], ON_INTEGERS)
-def _bit_mask(step: Instruction, operands: Operands) -> Step:
+@implements(["bmsk"], ON_INTEGERS)
+def _bit_mask(inst: Instruction, operands: Operands) -> Handler:
     def mask(*operands: Array) -> Array:
         start, count = (
-            np.minimum(a, 32) if "clamp" in step.modifiers else a & 31 for a in operands
+            np.minimum(a, 32) if "clamp" in inst.modifiers else a & 31 for a in operands
         )
         return _low_bits(count) << start
 
-    return operands.lanewise(step, mask, "b32")
+    return operands.lanewise(inst, mask, "b32")
 
 
-@builds(["shf"], ON_INTEGERS)
-def _funnel_shift(step: Instruction, operands: Operands) -> Step:
+@implements(["shf"], ON_INTEGERS)
+def _funnel_shift(inst: Instruction, operands: Operands) -> Handler:
     def shift(low: Array, high: Array, count: Array) -> Array:
-        count = np.minimum(count, 32) if "clamp" in step.modifiers else count & 31
-        return _joined(low, high) >> (32 - count if "l" in step.modifiers else count)
+        count = np.minimum(count, 32) if "clamp" in inst.modifiers else count & 31
+        return _concatenated(low, high) >> (32 - count if "l" in inst.modifiers else count)
 
-    return operands.lanewise(step, shift, "b32")
+    return operands.lanewise(inst, shift, "b32")
 
 
 def _high_half(a: Array, b: Array) -> Array:
@@ -176,73 +175,92 @@ def _high_half(a: Array, b: Array) -> Array:
     return high - (a < 0) * b - (b < 0) * a
 
 
-@builds(["mul", "mad", "mul24", "mad24"], ON_INTEGERS)
-def _multiply(step: Instruction, operands: Operands) -> Step:
-    if "cc" in step.modifiers:
-        return _with_carry(step, operands)
-    only(step, "lo", *(() if "24" in step.opcode else ("hi", "wide")))
-    part, narrow = step.modifiers
+@implements(["mul", "mad", "mul24", "mad24"], ON_INTEGERS)
+def _multiply(inst: Instruction, operands: Operands) -> Handler:
+    if "cc" in inst.modifiers:
+        return _with_carry(inst, operands)
+    require_modifiers(inst, "lo", *(() if "24" in inst.opcode else ("hi", "wide")))
+    part, narrow = inst.modifiers
     result = f"{narrow[0]}{2 * int(narrow[1:])}" if part == "wide" else narrow
     wide = DTYPES[result]
     products: dict[str, Callable[[Array, Array], Array]] = {
-        "lo": (lambda a, b: (a << 8 >> 8) * (b << 8 >> 8)) if "24" in step.opcode else np.multiply,
+        "lo": (lambda a, b: (a << 8 >> 8) * (b << 8 >> 8)) if "24" in inst.opcode else np.multiply,
         "hi": _high_half,
         "wide": lambda a, b: a.astype(wide) * b.astype(wide),
     }
     product = products[part]
-    if step.opcode.startswith("mul"):
-        return operands.lanewise(step, product, result)
+    if inst.opcode.startswith("mul"):
+        return operands.lanewise(inst, product, result)
     types = [narrow, narrow, result]
-    return operands.lanewise(step, lambda a, b, c: product(a, b) + c, result, types)
+    return operands.lanewise(inst, lambda a, b, c: product(a, b) + c, result, types)
 
 
-@builds(["addc", "subc", "madc"], ON_INTEGERS)
-def _with_carry(step: Instruction, operands: Operands) -> Step:
-    """A link in a chain that adds wide numbers. The chain stays within one basic block."""
-    target, *sources = step.operands
-    type_name = step.modifiers[-1]
+def checking_overflow(multiply: Handler, instruction: Instruction, operands: Operands) -> Handler:
+    """Raise if the product loses its high bits, under the setting `check_products`.
+
+    PTX does not say whether the factors have a sign, so the product may fit in either way.
+    """
+    readers = [operands.reader(factor, "s32") for factor in instruction.operands[1:3]]
+
+    def check(group: ThreadGroup) -> None:
+        if group.batch.run.settings.check_products:
+            a, b = (group.spread(read(group)).astype(np.int64) for read in readers)
+            if (lost := (a * b < -(2**31)) | (a * b >= 2**32)).any():
+                first = lost.argmax()
+                message = f"{a[first]:,} × {b[first]:,} overflows 32 bits, and is then divided."
+                raise Overflow(message, instruction.where)
+        multiply(group)
+
+    return check
+
+
+@implements(["addc", "subc", "madc"], ON_INTEGERS)
+def _with_carry(inst: Instruction, operands: Operands) -> Handler:
+    """Addition with a carry flag. A chain of these stays within one basic block."""
+    target, *sources = inst.operands
+    type_name = inst.modifiers[-1]
     readers = [operands.reader(source, type_name) for source in sources]
     write = operands.writer(target, type_name)
-    product = _high_half if "hi" in step.modifiers else np.multiply
+    product = _high_half if "hi" in inst.modifiers else np.multiply
 
-    def add(group: Group) -> None:
+    def add(group: ThreadGroup) -> None:
         *factors, b = (read(group) for read in readers)
         a, b = _unsigned(product(*factors) if factors[1:] else factors[0]), _unsigned(b)
-        carry = group["carry"] if step.opcode.endswith("c") else np.zeros(1, bool)
-        if step.opcode.startswith("sub"):
+        carry = group["carry"] if inst.opcode.endswith("c") else np.zeros(1, bool)
+        if inst.opcode.startswith("sub"):
             result, out = a - b - carry, (a < b) | (a == b) & carry
         else:
             result = a + b + carry
             out = (result < a) | (result == a) & carry
         write(group, result)
-        if "cc" in step.modifiers:
+        if "cc" in inst.modifiers:
             group["carry"] = out
 
     return add
 
 
-@builds(["selp"])
-def _select(step: Instruction, operands: Operands) -> Step:
-    (type_name,) = step.modifiers
+@implements(["selp"])
+def _select(inst: Instruction, operands: Operands) -> Handler:
+    (type_name,) = inst.modifiers
     types = [type_name, type_name, "pred"]
-    return operands.lanewise(step, lambda a, b, first: np.where(first, a, b), type_name, types)
+    return operands.lanewise(inst, lambda a, b, first: np.where(first, a, b), type_name, types)
 
 
-@builds(["mov"])
-def _move(step: Instruction, operands: Operands) -> Step:
-    (target, source), (type_name,) = step.operands, step.modifiers
+@implements(["mov"])
+def _move(inst: Instruction, operands: Operands) -> Handler:
+    (target, source), (type_name,) = inst.operands, inst.modifiers
     if type_name not in DTYPES:
         raise NotModelled
     parts = source if isinstance(source, tuple) else target
     if not isinstance(parts, tuple):
-        return operands.lanewise(step, lambda a: a, type_name)
+        return operands.lanewise(inst, lambda a: a, type_name)
     dtype = DTYPES[type_name]
     bits = 8 * dtype.itemsize // len(parts)
     if parts is source:
         readers = [operands.reader(part, f"b{bits}") for part in parts]
         write = operands.writer(target, type_name)
 
-        def pack(group: Group) -> None:
+        def pack(group: ThreadGroup) -> None:
             first, *rest = (read(group).astype(dtype) << bits * i for i, read in enumerate(readers))
             write(group, sum(rest, first))
 
@@ -250,7 +268,7 @@ def _move(step: Instruction, operands: Operands) -> Step:
     read = operands.reader(source, type_name)
     writers = [operands.writer(part, f"b{bits}") for part in parts]
 
-    def unpack(group: Group) -> None:
+    def unpack(group: ThreadGroup) -> None:
         whole = read(group)
         for i, write in enumerate(writers):
             write(group, whole >> bits * i)

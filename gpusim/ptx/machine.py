@@ -1,69 +1,139 @@
-"""Run some whole blocks together, as if they were all on the card at once."""
+"""Launch a kernel, and decide which threads run next.
+
+The grid is run in batches of as many blocks as NumPy handles well. Within a batch, the machine
+takes the earliest basic block that some threads are ready for, and runs each of its instructions
+once for all those threads. A branch splits the threads, and they join again at the first basic
+block that both sides reach. Threads at a barrier wait in `barriers` until the rest have come.
+"""
 
 import math
 import time
 import zlib
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from gpusim.core import source
-from gpusim.core.faults import OutOfTime, Position, Undefined, thread_name
-from gpusim.core.hardware import WARP_SIZE
-from gpusim.core.memory import KernelFault, Region
+import torch
+from gpusim import fake_torch_cuda
+from gpusim.core import launching
+from gpusim.core.errors import NeedsGPU
+from gpusim.core.faults import KernelFault, OutOfTime, Undefined
+from gpusim.core.grid import LaunchConfig, thread_name
+from gpusim.core.launching import Run
+from gpusim.core.memory import Memory
+from gpusim.core.number_formats import Array
 from gpusim.ptx import shuffle_taint
-from gpusim.ptx.barriers import Waiting
+from gpusim.ptx.barriers import Barriers
 from gpusim.ptx.cfg import BasicBlock
-from gpusim.ptx.instruction_table import POISON, UNSIGNED, Array, Group, Registers
-from gpusim.ptx.program import Program
-from gpusim.ptx.ptx_parser import Instruction
-from gpusim.ptx.spaces import Spaces, Target, elements_of
-from gpusim.ptx.thread_races import position_at
-from gpusim.ptx.thread_state import SPECIALS
+from gpusim.ptx.program import Program, short_name
+from gpusim.ptx.ptx_parser import UNSIGNED, Variable, literal
+from gpusim.ptx.spaces import Target, elements_of
+from gpusim.ptx.thread_races import ThreadLog
+from gpusim.ptx.thread_state import Batch, ThreadGroup, shadow
 
-if TYPE_CHECKING:
-    from gpusim.ptx.launching import ThreadRun
+SECONDS = 10  # of CPU time, for one batch of blocks
+_THREADS, _BYTES = 2**14, 2**27  # the most threads in a batch, and bytes for their state
+# To find an endless loop, the machine looks for a state that repeats. It looks on `_LOOKS` back
+# edges in a row, first after `_FIRST_LOOK` of them, and then ever more rarely.
+_FIRST_LOOK, _LOOKS = 64, 8
 
-SECONDS = 10  # of the CPU's time, for the blocks of one machine
-_FIRST_LOOK, _LOOKS = 64, 8  # for a state that repeats: after how many laps, and on how many
+
+class GlobalVariables:
+    """A module's `__device__` variables, which last from one launch to the next."""
+
+    def __init__(self) -> None:
+        self._variables: dict[str, torch.Tensor] = {}
+
+    def admit(self, memory: Memory, variables: list[Variable]) -> dict[str, int]:
+        """The address of each variable, in `memory`."""
+        addresses = {}
+        for variable in variables:
+            if variable.name not in self._variables:
+                with fake_torch_cuda.set_aside():
+                    self._variables[variable.name] = fake_torch_cuda.place(_initial_value(variable))
+            name = short_name(variable.name)
+            while any(region.name == name for region in memory.regions):
+                name += "'"
+            addresses[variable.name] = memory.admit(name, self._variables[variable.name])
+        return addresses
 
 
-def pitch_of(block: tuple[int, ...]) -> int:
-    """The threads of a block, with the lanes that its last warp lacks."""
-    return -(-math.prod(block) // WARP_SIZE) * WARP_SIZE
+def _initial_value(variable: Variable) -> torch.Tensor:
+    values = [literal(text, UNSIGNED[variable.width]) for text in variable.values]
+    if any(value is None for value in values):
+        name = short_name(variable.name)
+        raise NeedsGPU(f"A variable that starts as an address, as `{name}` does, needs a GPU.")
+    data = b"".join(value.tobytes() for value in values if value is not None)
+    tensor = torch.zeros(variable.size, dtype=torch.uint8, device="cpu")
+    tensor.numpy()[: len(data)] = np.frombuffer(data, np.uint8)
+    return tensor.view(getattr(torch, f"int{8 * math.gcd(variable.align, variable.size, 8)}"))
+
+
+class LoadedKernel:
+    """A kernel of a loaded module."""
+
+    def __init__(self, program: Program, variables: GlobalVariables, code: Any) -> None:
+        self.program, self.variables, self.code = program, variables, code
+        self.__name__ = program.name
+
+    def launch(self, config: LaunchConfig, arguments: Sequence[tuple[str, Any]]) -> None:
+        """Each argument is a parameter's name with a tensor, or with the bytes of a number."""
+        program, memory, given = self.program, Memory(), {}
+        arrays = [replace(a, nbytes=config.shared) if a.dynamic else a for a in program.arrays]
+        log = ThreadLog(program.name, config, memory, arrays)
+
+        def again(args: tuple, kwargs: dict[str, Any]) -> None:
+            self.launch(config, args)
+
+        with launching.lock, torch._C.DisableTorchFunction():  # here, tensors are only memory
+            for parameter, (name, value) in zip(program.parameters, arguments, strict=True):
+                if isinstance(value, torch.Tensor):
+                    address = memory.admit(name, value) if value.data_ptr() else 0
+                    value = address.to_bytes(8, "little")
+                given[parameter.name] = np.frombuffer(value, UNSIGNED[parameter.size])
+            addresses = program.addresses | self.variables.admit(memory, program.globals)
+            given |= {name: np.array([at], np.uint64) for name, at in addresses.items()}
+            settings = launching.current_settings()
+            run = Run(self, config.grid, (*arguments,), {}, again, self.code, memory, log, settings)
+            launching.execute(run, lambda: self._run_batches(run, log, given))
+
+    def _run_batches(self, run: Run, log: ThreadLog, given: dict[str, Array]) -> None:
+        program, pitch, total = self.program, log.pitch, math.prod(run.grid)
+        block_bytes = 6 * pitch * len(program.live_in)  # a register has 4 or 8 bytes
+        block_bytes += sum(a.nbytes * (pitch if a.space == "local" else 1) for a in log.arrays)
+        together = max(min(_THREADS // pitch, _BYTES // max(block_bytes, 1)), 1)
+        firsts = range(0, total if run.settings.execute else 0, together)
+        try:
+            with np.errstate(all="ignore"):  # a GPU overflows and makes NaNs without a word
+                for first in firsts[:: -1 if run.settings.backwards else 1]:
+                    batch = Batch(run, log, program.sizes, first, min(together, total - first))
+                    batch.registers.values |= given
+                    Machine(program, batch).finish()
+        except Undefined as fault:
+            log.fault = fault
+            raise fault.with_traceback(None) from None
 
 
 class Machine:
-    """The blocks from `first` on. A thread's id is `pitch` × its block here + its own number."""
+    """The scheduler for one batch of blocks."""
 
-    def __init__(
-        self, program: Program, run: "ThreadRun", given: dict[str, Array], first: int, blocks: int
-    ) -> None:
-        self.program, self.blocks = program, blocks
-        self.run: ThreadRun = run
-        self.first: int = first
-        self.pitch = pitch_of(run.block)
-        self.size = blocks * self.pitch
-        self.block_of: Array = np.arange(blocks).repeat(self.pitch)
-        self.alive = np.tile(np.arange(self.pitch) < math.prod(run.block), blocks)
-        self.registers = Registers(self.size, self._initial)
-        self.registers.values |= given
-        self.spaces = Spaces(run.memory, run.arrays, blocks, self.size)
-        self.order = run.log.order_for(first, blocks, self.pitch) if run.log else None
-        self.waiting = Waiting(self)
-        self.doubted: list[Instruction] = []  # those that have read an undefined value
-        for name, step in program.unset_registers.items() if self.order else ():
-            self.registers.values[shuffle_taint.shadow(name)] = np.array([self.doubt(step)])
+    def __init__(self, program: Program, batch: Batch) -> None:
+        self.program, self.batch = program, batch
+        self.barriers = Barriers(batch, program.cfg, program.waits, program.has_return, self.send)
+        for name, inst in program.facts.unset_registers.items() if batch.recorder else ():
+            batch.registers.values[shadow(name)] = np.array([batch.taint_from(inst)])
         self._ready: dict[int, list[Array]] = {}  # threads, by the basic block that they need next
-        self._polling: list[tuple[BasicBlock, Array]] = []  # those that let the others go first
-        self._random = np.random.default_rng([run.settings.atomic_order // 2, first])
-        self._laps, self._look_at = 0, _FIRST_LOOK
+        # Threads in a loop that waits for another thread's write. They let all others go first.
+        self._polling: list[tuple[BasicBlock, Array]] = []
+        self._back_edges, self._look_at = 0, _FIRST_LOOK
         self._states: set[tuple] = set()
         self._deadline = time.thread_time() + SECONDS
 
     def finish(self) -> None:
         """Run until every thread has returned."""
-        blocks = self.program.flow.blocks
-        self.send(blocks[0], np.flatnonzero(self.alive))
+        blocks = self.program.cfg.blocks
+        self.send(blocks[0], np.flatnonzero(self.batch.alive))
         while self._ready or self._polling:
             if not self._ready:
                 turns, self._polling = self._polling, []
@@ -73,39 +143,41 @@ class Machine:
             first, *rest = self._ready.pop(number)
             ids = np.sort(np.concatenate([first, *rest]), kind="stable") if rest else first
             self._run(blocks[number], ids)
-        if self.waiting.at:
-            self.waiting.give_up()
+        if self.barriers.at:
+            self.barriers.report_deadlock()
 
     def send(self, block: BasicBlock, ids: Array) -> None:
         if len(ids):
             self._ready.setdefault(block.number, []).append(ids)
 
     def _run(self, block: BasicBlock, ids: Array) -> None:
-        code, group = self.program.code[block.number], Group(self, ids)
-        if code.stores and self.waiting.at:
-            self.waiting.note_store(block, ids)
-        if self.order:
-            for load in self.program.speculation.used_in.get(block, ()):
-                self.order.use(load, ids)
-        for instruction, step, finished in code.steps:
-            if self.doubted:
-                shuffle_taint.follow(group, instruction)
-            step(group)
-            for name in finished:
+        code, group = self.program.code[block.number], ThreadGroup(self.batch, ids)
+        if code.stores and self.barriers.at:
+            self.barriers.note_store(block, ids)
+        if self.batch.recorder:
+            for load in self.program.facts.speculation.used_in.get(block, ()):
+                self.batch.recorder.use(load, ids)
+        for instruction, inst, dead in code.insts:
+            if self.batch.taint_sources:
+                shuffle_taint.propagate(group, instruction)
+            inst(group)
+            for name in dead:
                 group.pop(name, None)
         group.keep(
-            [*code.kept, *map(shuffle_taint.shadow, code.kept)] if self.doubted else code.kept
+            [*code.live_out, *map(shadow, code.live_out)]
+            if self.batch.taint_sources
+            else code.live_out
         )
         if block in self.program.waits:
-            self.waiting.arrive(block, ids)
+            self.barriers.arrive(block, ids)
         elif not block.successors:
-            self.waiting.leave(ids)
+            self.barriers.leave(ids)
         elif code.choice:
-            if self.doubted and block.end:
-                shuffle_taint.follow(group, block.end)
+            if self.batch.taint_sources and block.end:
+                shuffle_taint.propagate(group, block.end)
             self._branch(block.successors, ids, code.choice(group))
-        elif block.closes_loop:
-            self._lap(block, ids)
+        elif block.is_latch:
+            self._back_edge(block, ids)
         else:
             self.send(block.successors[0], ids)
 
@@ -119,83 +191,53 @@ class Machine:
             self.send(targets[0], ids[choice])
             self.send(targets[1], ids[~choice])
 
-    def _lap(self, block: BasicBlock, ids: Array) -> None:
-        """Send threads around their loop again, unless it has no end."""
+    def _back_edge(self, block: BasicBlock, ids: Array) -> None:
+        """Send threads around their loop again. Raises if the loop is found to be endless."""
         assert block.end
-        self.reach(block.end)
-        if self.waiting.at:
-            self.waiting.note_lap(block, ids)
+        self.batch.reach(block.end)
+        if self.barriers.at:
+            self.barriers.note_back_edge(block, ids)
         if block.polls:
             self._polling.append((block.successors[0], ids))
         else:
             self.send(block.successors[0], ids)
-        self._laps += 1
-        if self._laps >= self._look_at and self._repeats():
+        self._back_edges += 1
+        if self._back_edges >= self._look_at and self._repeats():
             fault = KernelFault
             event = "is in a loop that never ends: each time around, nothing changes"
             if block.polls:
                 event = "waits in a loop for a write that never comes"
-                if self.first + self.blocks < math.prod(self.run.grid):
+                if self.batch.first + self.batch.blocks < math.prod(self.batch.run.grid):
                     event += ". A block cannot wait for a later one, which may not have started"
-        elif self._laps % 16 == 0 and time.thread_time() > self._deadline:
+        elif self._back_edges % 16 == 0 and time.thread_time() > self._deadline:
             fault = OutOfTime
             event = f"was still in this loop after {SECONDS} s. Does it ever end? If it does, "
             event += "give it less work: a CPU is running it"
         else:
             return
-        who = thread_name(*self.position(ids[0]))
+        who = thread_name(*self.batch.position(ids[0]))
         raise fault(f"In {self.program.name}, {who} {event}.", block.end.where)
 
     def _repeats(self) -> bool:
-        """Whether the machine has been in just this state before. It looks ever more rarely."""
-        if self._laps >= self._look_at + _LOOKS:
+        """Whether the machine has been in just this state before."""
+        if self._back_edges >= self._look_at + _LOOKS:
             self._look_at *= 4
             self._states.clear()
         state: tuple = (
             *((number, *map(_digest, parts)) for number, parts in sorted(self._ready.items())),
-            *((at.number, _digest(ids)) for at, ids in [*self._polling, *self.waiting.at.items()]),
-            *map(_digest, [self.alive, *self.registers.values.values()]),
+            *((at.number, _digest(ids)) for at, ids in [*self._polling, *self.barriers.at.items()]),
+            *map(_digest, [self.batch.alive, *self.batch.registers.values.values()]),
         )
         if state in self._states:  # only now is it worth the time to read all memory
-            targets: list[Target] = [*self.spaces.copies.values(), *self.run.memory.regions]
+            targets: list[Target] = [
+                *self.batch.spaces.copies.values(),
+                *self.batch.run.memory.regions,
+            ]
             state += tuple(_digest(elements_of(t, 1)) for t in targets if t.nbytes) or (0,)
             if state in self._states:
                 return True
         self._states.add(state)
         return False
-
-    def _initial(self, name: str) -> Array:
-        if name.startswith("?"):
-            return shuffle_taint.NO_DOUBT
-        if name in SPECIALS:
-            size, value = SPECIALS[name]
-            return np.array(value(self), ndmin=1).astype(UNSIGNED[size])
-        return POISON[self.program.sizes[name]]
-
-    def reach(self, step: Instruction) -> None:
-        source.running.line = step.where.file, step.where.number
-
-    def announce(self, kind: str, region: Region, offsets: Array, width: int) -> None:
-        for observer in self.run.observers:
-            observer.access(self.run, kind, region, offsets, np.ones(len(offsets), bool), width)
-
-    def shuffled(self, count: int) -> Array:
-        """An order in which to serve that many atomic updates."""
-        return self._random.permutation(count)[:: -1 if self.run.settings.atomic_order % 2 else 1]
-
-    def doubt(self, step: Instruction) -> np.uint32:
-        """The number that stands for an undefined value that `step` reads."""
-        if step not in self.doubted:
-            self.doubted.append(step)
-        return np.uint32(self.doubted.index(step) + 1)
-
-    def position(self, thread: int) -> tuple[Position, Position]:
-        """The thread's block in the grid, and its own place in that block."""
-        block, number = divmod(int(thread), self.pitch)
-        return position_at(self.first + block, self.run.grid), position_at(number, self.run.block)
-
-    def undefined(self, kind: str, thread: int, step: Instruction, message: str) -> Undefined:
-        return Undefined(kind, self.program.name, *self.position(thread), step.where, message)
 
 
 def _digest(values: Array) -> int:

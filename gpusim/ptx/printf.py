@@ -6,38 +6,39 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from gpusim.core.faults import thread_name
-from gpusim.core.memory import KernelFault
-from gpusim.ptx.instruction_table import Group, Operands, Step, builds
+from gpusim.core.faults import KernelFault
+from gpusim.core.grid import thread_name
+from gpusim.ptx.instruction_table import Handler, Operands, implements
 from gpusim.ptx.ptx_parser import Instruction
-from gpusim.ptx.spaces import WINDOWS, Copies, elements_of
+from gpusim.ptx.spaces import WINDOWS, ArrayCopies, elements_of
+from gpusim.ptx.thread_state import ThreadGroup
 
 _FIELD = re.compile(r"%([-+ #0]*\d*(?:\.\d*)?)(hh|h|ll|l|z)?([diuoxXcspfFeEgG%])")
 _MOST_BYTES = 4096  # of a format, a string or the values
 
 
-def _bytes_at(group: Group, thread: int, address: int) -> bytes:
-    machine = group.machine
-    ((target, offsets, _),) = machine.spaces.resolve("", np.array([address], np.int64))
+def _bytes_at(group: ThreadGroup, thread: int, address: int) -> bytes:
+    batch = group.batch
+    ((target, offsets, _),) = batch.spaces.resolve("", np.array([address], np.int64))
     if target is None or not 0 <= (start := int(offsets[0])) < target.nbytes:
         return b""
     count = min(target.nbytes - start, _MOST_BYTES)
-    if isinstance(target, Copies):
-        owner = thread if target.declared.space == "local" else machine.block_of[thread]
+    if isinstance(target, ArrayCopies):
+        owner = thread if target.declared.space == "local" else batch.block_of[thread]
         start += owner * target.pitch
     return elements_of(target, 1)[start : start + count].tobytes()
 
 
-def _text_at(group: Group, thread: int, address: int) -> str:
+def _text_at(group: ThreadGroup, thread: int, address: int) -> str:
     return _bytes_at(group, thread, address).partition(b"\0")[0].decode(errors="replace")
 
 
-def _pointer_in(group: Group, thread: int, parameter: str) -> int:
+def _pointer_in(group: ThreadGroup, thread: int, parameter: str) -> int:
     address = int(group[parameter][0]) + WINDOWS["local"]
     return int.from_bytes(_bytes_at(group, thread, address)[:8], "little", signed=True)
 
 
-def _formatted(group: Group, thread: int, form: str, values: bytes) -> Iterator[str]:
+def _formatted(group: ThreadGroup, thread: int, form: str, values: bytes) -> Iterator[str]:
     at = done = 0
     for field in _FIELD.finditer(form):
         yield form[done : field.start()]
@@ -58,12 +59,12 @@ def _formatted(group: Group, thread: int, form: str, values: bytes) -> Iterator[
     yield form[done:]
 
 
-@builds(["vprintf"])
-def _print(step: Instruction, operands: Operands) -> Step:
-    def show(group: Group) -> None:
+@implements(["vprintf"])
+def _print(inst: Instruction, operands: Operands) -> Handler:
+    def show(group: ThreadGroup) -> None:
         pieces: list[str] = []
         for thread in group.ids.tolist():
-            form, values = (_pointer_in(group, thread, name) for name in step.operands[-2:])
+            form, values = (_pointer_in(group, thread, name) for name in inst.operands[-2:])
             text = _text_at(group, thread, form)
             pieces += _formatted(group, thread, text, _bytes_at(group, thread, values))
         print(end="".join(pieces))
@@ -71,19 +72,19 @@ def _print(step: Instruction, operands: Operands) -> Step:
     return show
 
 
-@builds(["__assertfail", "trap"])
-def _stop(step: Instruction, operands: Operands) -> Step:
-    def stop(group: Group) -> None:
-        machine, thread, event = group.machine, int(group.ids[0]), "called __trap()"
-        if step.opcode == "trap" and "trap" not in step.where.text:
+@implements(["__assertfail", "trap"])
+def _stop(inst: Instruction, operands: Operands) -> Handler:
+    def stop(group: ThreadGroup) -> None:
+        batch, thread, event = group.batch, int(group.ids[0]), "called __trap()"
+        if inst.opcode == "trap" and "trap" not in inst.where.text:
             event = (
                 "got to code that the compiler found can never work, such as an atomic on an array "
                 "that is the thread's own, or a null pointer. It is at or before this line"
             )
-        elif step.operands:
-            claim = _text_at(group, thread, _pointer_in(group, thread, step.operands[0]))
+        elif inst.operands:
+            claim = _text_at(group, thread, _pointer_in(group, thread, inst.operands[0]))
             event = f"found that `{claim}` is false"
-        who = thread_name(*machine.position(thread))
-        raise KernelFault(f"In {machine.program.name}, {who} {event}.", step.where)
+        who = thread_name(*batch.position(thread))
+        raise KernelFault(f"In {batch.run.kernel.__name__}, {who} {event}.", inst.where)
 
     return stop

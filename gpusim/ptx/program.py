@@ -2,43 +2,36 @@
 
 import linecache
 import re
-from collections import Counter
 from dataclasses import dataclass
-from functools import cached_property
 
 import torch
 from gpusim.core.errors import NeedsGPU
-from gpusim.core.faults import LOCAL, needs_gpu
 
 # Each of these modules adds its instructions to the tables.
 from gpusim.ptx import (  # noqa: F401
-    atomics,
     float_instructions,
     integer_instructions,
     memory_instructions,
     printf,
 )
-from gpusim.ptx.barriers import Wait
-from gpusim.ptx.cfg import WAITS, BasicBlock, Flow, read_by, written_by
-from gpusim.ptx.dataflow import Synchronisation
+from gpusim.ptx.barriers import SyncPoint
+from gpusim.ptx.cfg import WAITS, BasicBlock, ControlFlowGraph, read_by, written_by
+from gpusim.ptx.dataflow import Dataflow
 from gpusim.ptx.instruction_table import (
     ON_FLOATS,
     ON_INTEGERS,
     Builder,
-    Group,
+    Handler,
     NotModelled,
     Operands,
     Reader,
-    Step,
-    builds,
+    implements,
 )
 from gpusim.ptx.linking import link
-from gpusim.ptx.overflow import checked, divided_products
 from gpusim.ptx.ptx_parser import Function, Instruction, Module, Variable, names_in
-from gpusim.ptx.shuffle_taint import is_visible_write, unset_registers
-from gpusim.ptx.spaces import MOST_SHARED_ARRAYS, Declared, base_of
-from gpusim.ptx.speculation import Speculation
-from gpusim.ptx.thread_state import SPECIALS
+from gpusim.ptx.shuffle_taint import is_visible_write
+from gpusim.ptx.spaces import LOCAL, MOST_SHARED_ARRAYS, DeclaredArray, base_of
+from gpusim.ptx.thread_state import SPECIAL_REGISTERS, ThreadGroup
 
 _STATEMENT_THEN_RETURN = re.compile(r";(\s|//[^\n]*)*return\s*;")
 
@@ -55,12 +48,13 @@ def short_name(symbol: str) -> str:
 
 @dataclass
 class Code:
-    """What a basic block does."""
+    """The handlers of one basic block."""
 
-    steps: list[tuple[Instruction, Step, list[str]]]  # each with the registers that it uses last
-    kept: list[str]  # the registers that it writes and others read
-    choice: Reader | None  # among its successors
-    stores: bool  # whether to get here is to work on, for a thread that others wait for
+    # Each instruction with its handler, and with the registers that are dead after it.
+    insts: list[tuple[Instruction, Handler, list[str]]]
+    live_out: list[str]  # the registers that it writes and other basic blocks read
+    choice: Reader | None  # reads the condition or index that picks a successor
+    stores: bool  # it writes to memory, so a thread that gets here past a barrier is working on
 
 
 class Program:
@@ -68,23 +62,19 @@ class Program:
         self.name = name
         function = link(module, entry)
         self.parameters = function.parameters
-        used = {n for step in function.body for n in names_in(step.operands)}
+        used = {n for inst in function.body for n in names_in(inst.operands)}
         variables = [v for v in module.variables.values() if v.name in used]
         self.globals = [v for v in variables if v.space != "shared"]
-        self.arrays: list[Declared] = []
+        self.arrays: list[DeclaredArray] = []
         self.addresses: dict[str, int] = {}
         self._lay_out(function, variables, used)
         symbols = dict.fromkeys([*self.addresses, *(v.name for v in self.globals)], 8)
         arguments = {p.name: p.size for p in self.parameters}
-        specials = {name: size for name, (size, _) in SPECIALS.items()}
+        specials = {name: size for name, (size, _) in SPECIAL_REGISTERS.items()}
         self.sizes = function.registers | symbols | arguments | specials
-        self._registers = function.registers
-        self.flow = Flow(function.body)
-        self._fixed = _fixed_addresses(function.body, {v.name for v in variables})
-        self.speculation = Speculation(self.flow.blocks, self._fixed)
-        self._read = {name for step in function.body for name in read_by(step)}
-        self._divided = divided_products(function.body)
-        self._prepare(Operands(self.sizes, frozenset(arguments)), function.body)
+        self.cfg = ControlFlowGraph(function.body)
+        self.facts = Dataflow(function, self.cfg, {v.name for v in variables})
+        self._prepare(Operands(self.sizes, frozenset(arguments), self.facts), function.body)
 
     def _lay_out(self, function: Function, variables: list[Variable], used: set[str]) -> None:
         shared = [v for v in variables if v.space == "shared"]
@@ -99,111 +89,83 @@ class Program:
                 name += "'"
             itemsize = _itemsize(variable, function.body)
             base = self.addresses[variable.name] = base_of("shared", len(self.arrays))
-            array = Declared(name, "shared", base, variable.size, itemsize, not variable.size)
+            array = DeclaredArray(name, "shared", base, variable.size, itemsize, not variable.size)
             self.arrays.append(array)
         for variable in (v for v in function.locals.values() if v.name in used):
             base = self.addresses[variable.name] = base_of("local", len(self.arrays))
-            self.arrays.append(Declared(LOCAL, "local", base, variable.size, 0))
+            self.arrays.append(DeclaredArray(LOCAL, "local", base, variable.size, 0))
 
     def _prepare(self, operands: Operands, body: list[Instruction]) -> None:
-        self.lasting = {name for block in self.flow.blocks for name in block.inputs()}
-        self.waits: dict[BasicBlock, Wait] = {}
+        self.live_in = {name for block in self.cfg.blocks for name in block.live_in()}
+        self.waits: dict[BasicBlock, SyncPoint] = {}
         # The compiler can merge a store that comes just before a `return` with a later one. A
         # thread that returns early then looks like one that skips a barrier and works on.
         text = "".join(line for file in {s.where.file for s in body} for line in _span(file, body))
         self._may_merge = bool(_STATEMENT_THEN_RETURN.search(text))
         self.has_return = bool(re.search(r"\breturn\s*;", text))
-        self.code = [self._code(block, operands) for block in self.flow.blocks]
+        self.code = [self._code(block, operands) for block in self.cfg.blocks]
 
     def _code(self, block: BasicBlock, operands: Operands) -> Code:
-        steps, choice, end = [], None, block.end
+        insts, choice, end = [], None, block.end
         try:
-            for step, finished in zip(block.body, _used_last(block, self.lasting), strict=True):
-                floating = step.modifiers and re.match(r"b?f\d", step.modifiers[-1])
-                build = (ON_FLOATS if floating else ON_INTEGERS)[step.opcode]
-                run = self._noting_uses(step, build, operands)
-                run = checked(run, step, operands) if id(step) in self._divided else run
-                steps.append((step, run, finished))
-            if end and (step := end).opcode in WAITS:
-                self.waits[block] = Wait(end, operands)
+            for inst, dead in zip(block.body, _dead_after(block, self.live_in), strict=True):
+                floating = inst.modifiers and re.match(r"b?f\d", inst.modifiers[-1])
+                build = (ON_FLOATS if floating else ON_INTEGERS)[inst.opcode]
+                run = self._noting_uses(inst, build, operands)
+                if id(inst) in self.facts.divided_products:
+                    run = integer_instructions.checking_overflow(run, inst, operands)
+                insts.append((inst, run, dead))
+            if end and (inst := end).opcode in WAITS:
+                self.waits[block] = SyncPoint(end, operands)
             elif end and (end.guard or end.opcode == "brx"):
                 condition = (end.guard, "pred") if end.guard else (end.operands[0], "u32")
                 choice = operands.reader(*condition)
         except (NotModelled, KeyError, ValueError) as lack:  # an unknown name, type or form
             what = str(lack) if isinstance(lack, NotModelled) else ""
-            steps.append((step, _refusal(what or f"The instruction `{step}`", step), []))
-        written = dict.fromkeys(name for step in block.body for name in written_by(step))
-        kept = [name for name in written if name in self.lasting]
+            insts.append((inst, _refusal(what or f"The instruction `{inst}`", inst), []))
+        written = dict.fromkeys(name for inst in block.body for name in written_by(inst))
+        live_out = [name for name in written if name in self.live_in]
         stores = not self._may_merge and any(map(is_visible_write, block.body))
-        return Code(steps, kept, choice, stores)
+        return Code(insts, live_out, choice, stores)
 
-    def _noting_uses(self, instruction: Instruction, build: Builder, operands: Operands) -> Step:
-        step, uses = build(instruction, operands), self.speculation.used_by.get(id(instruction), [])
+    def _noting_uses(self, instruction: Instruction, build: Builder, operands: Operands) -> Handler:
+        inst, uses = (
+            build(instruction, operands),
+            self.facts.speculation.used_by.get(id(instruction), []),
+        )
         readers = [(load, operands.reader(predicate, "pred")) for load, predicate in uses]
 
-        def choose(group: Group) -> None:
-            if order := group.machine.order:
+        def choose(group: ThreadGroup) -> None:
+            if order := group.batch.recorder:
                 for load, is_chosen in readers:
                     order.use(load, group.ids[group.spread(is_chosen(group))])
-            step(group)
+            inst(group)
 
-        return choose if uses else step
-
-    @cached_property
-    def synchronisation(self) -> Synchronisation:
-        return Synchronisation(self.flow)
-
-    @cached_property
-    def unset_registers(self) -> dict[str, Instruction]:
-        return unset_registers(self.flow, self._registers)
-
-    def serves_in_turn(self, atomic: Instruction) -> bool:
-        """Whether threads that update one word of shared memory need a pass each.
-
-        They do not if the address is fixed, or if they add 1 and do not use the result: then
-        ptxas has one update stand for all of them.
-        """
-        fixed = atomic.operands[atomic.opcode == "atom"].base in self._fixed
-        adds_one = "add" in atomic.modifiers and atomic.operands[-1] == "1" and "32" in str(atomic)
-        return not (fixed or adds_one and self._is_unused(atomic))
-
-    def needs_old_value(self, step: Instruction) -> bool:
-        """Whether an access depends on what the memory held. An exchange need not."""
-        return step.opcode != "st" and not ("exch" in step.modifiers and self._is_unused(step))
-
-    def _is_unused(self, step: Instruction) -> bool:
-        return self._read.isdisjoint(written_by(step))
+        return choose if uses else inst
 
 
-def _refusal(what: str, instruction: Instruction) -> Step:
-    def refuse(group: Group) -> None:
-        raise needs_gpu(what, instruction)
+def _refusal(what: str, instruction: Instruction) -> Handler:
+    def refuse(group: ThreadGroup) -> None:
+        raise NeedsGPU(
+            f"{what} needs a GPU. NVIDIA's compiler found no error in the code.\n"
+            f"    {instruction.where}"
+        )
 
     return refuse
 
 
-@builds(["call"])
-def _call(step: Instruction, operands: Operands) -> Step:
-    """One that linking could not replace with the function's code."""
-    name = next(operand for operand in step.operands if isinstance(operand, str))
+@implements(["call"])
+def _call(inst: Instruction, operands: Operands) -> Handler:
+    """A call that linking could not replace with the function's code."""
+    name = next(operand for operand in inst.operands if isinstance(operand, str))
     if name in operands.sizes:
         raise NotModelled("A call through a pointer")
-    defined = "recursive" in step.modifiers
+    defined = "recursive" in inst.modifiers
     raise NotModelled("A function that calls itself" if defined else f"Calling `{name}`")
 
 
-def _fixed_addresses(body: list[Instruction], variables: set[str]) -> set[str]:
-    """The variables, and the registers that only ever hold one address in one of them."""
-    fixed, writes = set(variables), Counter(name for step in body for name in written_by(step))
-    for step in body:
-        if step.opcode in ("mov", "add", "cvta") and step.operands[1] in fixed:
-            constant = all(operand.lstrip("-").isdigit() for operand in step.operands[2:])
-            fixed.update(name for name in written_by(step) if constant and writes[name] == 1)
-    return fixed
-
-
 def _itemsize(variable: Variable, body: list[Instruction]) -> int:
-    """Of a shared array, or 0. PTX keeps only its alignment, which the source may have raised."""
+    """The size of a shared array's elements, or 0 if unknown. PTX keeps only their alignment."""
     text = "".join(
         line for file in {s.where.file for s in body} for line in linecache.getlines(file)
     )
@@ -214,15 +176,15 @@ def _itemsize(variable: Variable, body: list[Instruction]) -> int:
 
 
 def _span(file: str, body: list[Instruction]) -> list[str]:
-    numbers = [step.where.number for step in body if step.where.file == file]
+    numbers = [inst.where.number for inst in body if inst.where.file == file]
     return linecache.getlines(file)[max(min(numbers) - 1, 0) : max(numbers)]
 
 
-def _used_last(block: BasicBlock, lasting: set[str]) -> list[list[str]]:
+def _dead_after(block: BasicBlock, live_in: set[str]) -> list[list[str]]:
     later = set(read_by(block.end)) if block.end else set()
-    finished = []
-    for step in reversed(block.body):
-        names = {*read_by(step), *written_by(step)} - later
-        finished.append([name for name in names if name not in lasting])
+    dead = []
+    for inst in reversed(block.body):
+        names = {*read_by(inst), *written_by(inst)} - later
+        dead.append([name for name in names if name not in live_in])
         later |= names
-    return finished[::-1]
+    return dead[::-1]

@@ -1,4 +1,4 @@
-"""Read PTX text into variables, functions and instructions."""
+"""Read PTX text into variables, functions and instructions. PTX's types are here too."""
 
 import itertools
 import re
@@ -7,7 +7,27 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+from gpusim.core import poison
+from gpusim.core.number_formats import Array
 from gpusim.core.source import Line
+
+DTYPES: dict[str, np.dtype] = {
+    **{
+        f"{kind}{8 * size}": np.dtype(f"{code}{size}")
+        for kind, code in ("bu", "uu", "si")
+        for size in (1, 2, 4, 8)
+    },
+    **{f"f{8 * size}": np.dtype(f"f{size}") for size in (2, 4, 8)},
+    "pred": np.dtype(bool),
+    "bf16": np.dtype("u2"),
+    "f16x2": np.dtype("u4"),
+    "bf16x2": np.dtype("u4"),
+}
+UNSIGNED = {0: np.dtype(bool)} | {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
+POISON = {0: np.ones(1, bool)} | {
+    size: np.array([pattern], UNSIGNED[size]) for size, pattern in poison.PATTERN.items()
+}
 
 _COMMENT = re.compile(r'("[^"\n]*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 _FUNCTION = re.compile(
@@ -82,11 +102,11 @@ class Function:
 
     def own_names(self) -> Iterator[str]:
         yield from (*self.registers, *self.locals)
-        yield from (step.operands[0] for step in self.body if step.opcode in ("label", "targets"))
+        yield from (inst.operands[0] for inst in self.body if inst.opcode in ("label", "targets"))
 
     def absorb(self, inner: "Function", names: Mapping[str, str]) -> None:
         """Append the code of `inner`, with new `names` for what it declares."""
-        self.body += [step.renamed(names) for step in inner.body]
+        self.body += [inst.renamed(names) for inst in inner.body]
         self.registers |= {names[name]: size for name, size in inner.registers.items()}
         self.locals |= {names[n]: replace(v, name=names[n]) for n, v in inner.locals.items()}
 
@@ -100,8 +120,20 @@ def names_in(operand: Operand) -> Iterator[str]:
         yield operand.base if isinstance(operand, Address) else operand.removeprefix("!")
 
 
+def literal(text: str, dtype: np.dtype) -> Array | None:
+    """The value of a literal, or None for a name."""
+    if re.fullmatch(r"0[fFdD][0-9a-fA-F]+", text):
+        size = len(text) // 2 - 1
+        value = np.array([int(text[2:], 16)], f"u{size}")
+        return value.view(dtype) if size == dtype.itemsize else value.view(f"f{size}").astype(dtype)
+    if re.fullmatch(r"-?(0[xX][0-9a-fA-F]+|\d+)U?", text):
+        whole = int(text.removesuffix("U"), 0)
+        return np.array([whole if dtype.kind == "f" else whole % 2**64]).astype(dtype)
+    return np.array([float(text)], dtype) if re.fullmatch(r"-?\d+\.\d*", text) else None
+
+
 class Module:
-    """`files` maps the name of each of the learner's sources to its name in `linecache`."""
+    """`files` maps the name of each of the user's sources to its name in `linecache`."""
 
     def __init__(self, text: str, files: Mapping[str, str]) -> None:
         self.functions: dict[str, Function] = {}
@@ -155,7 +187,7 @@ class Module:
         return scope
 
     def _locate(self, directive: str) -> None:
-        """Move to the innermost line of the learner's that the next instructions come from."""
+        """Move to the innermost line of the user's that the next instructions come from."""
         place, *outer = re.findall(r"(?:\.loc|inlined_at)\s+(\d+)\s+(\d+)\s+(\d+)", directive)
         for file, number, column in (place, *outer):
             if file in self._files and number != "0":

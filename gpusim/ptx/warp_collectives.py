@@ -8,8 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from gpusim.core.hardware import WARP_SIZE
-from gpusim.ptx.instruction_table import POISON, Array, Group, Operands, Step, builds
-from gpusim.ptx.ptx_parser import Instruction
+from gpusim.core.number_formats import Array
+from gpusim.ptx.instruction_table import Handler, Operands, implements
+from gpusim.ptx.ptx_parser import POISON, Instruction
+from gpusim.ptx.thread_state import ThreadGroup
 
 LANE_BITS = np.uint32(1) << np.arange(WARP_SIZE, dtype=np.uint32)
 
@@ -49,13 +51,13 @@ class Warps:
 
 
 @dataclass
-class Meeting:
+class Collective:
     warps: Warps
     members: Array  # for each thread, the lanes that it has met
     source: Array | None = None  # after a shuffle: the lane that each thread has read
 
     @property
-    def stood_up(self) -> Array:
+    def reads_absent_lane(self) -> Array:
         """Which threads have read a lane that took no part."""
         return self.members & LANE_BITS[self.source] == 0
 
@@ -64,9 +66,9 @@ class Meeting:
 
 
 def _shuffle(
-    step: Instruction, at: Meeting, values: Array, by: Array, bounds: Array
+    inst: Instruction, at: Collective, values: Array, by: Array, bounds: Array
 ) -> list[Array]:
-    lane, mode = at.warps.lane, step.modifiers[1]
+    lane, mode = at.warps.lane, inst.modifiers[1]
     by, segment = by.astype(np.intp) & 31, bounds >> 8 & 31
     limit = lane & segment | bounds & 31 & ~segment
     source = {
@@ -77,31 +79,31 @@ def _shuffle(
     }[mode]()
     inside = source >= limit if mode == "up" else source <= limit
     at.source = np.where(inside, source, lane)
-    return [np.where(at.stood_up, POISON[4], at.fetch(values)), inside]
+    return [np.where(at.reads_absent_lane, POISON[4], at.fetch(values)), inside]
 
 
-def _vote(step: Instruction, at: Meeting, flags: Array) -> list[Array]:
+def _vote(inst: Instruction, at: Collective, flags: Array) -> list[Array]:
     yes = at.warps.ballot(flags) & at.members
     everyone = yes == at.members
     outcomes = {"ballot": yes, "any": yes != 0, "all": everyone, "uni": everyone | (yes == 0)}
-    return [outcomes[step.modifiers[1]]]
+    return [outcomes[inst.modifiers[1]]]
 
 
-def _match(step: Instruction, at: Meeting, values: Array) -> list[Array]:
+def _match(inst: Instruction, at: Collective, values: Array) -> list[Array]:
     peers = at.warps.peers(values) & at.members
-    if "any" in step.modifiers:
+    if "any" in inst.modifiers:
         return [peers]
     return [np.where(peers == at.members, peers, 0), peers == at.members]
 
 
-def _reduce(step: Instruction, at: Meeting, values: Array) -> list[Array]:
-    name = step.modifiers[1]
+def _reduce(inst: Instruction, at: Collective, values: Array) -> list[Array]:
+    name = inst.modifiers[1]
     fn = getattr(
         np, {"add": "add", "min": "minimum", "max": "maximum"}.get(name, f"bitwise_{name}")
     )
-    team = at.warps.row << 32 | at.members
-    order = np.argsort(team, kind="stable")
-    first = np.diff(team[order], prepend=-1) != 0
+    group = at.warps.row << 32 | at.members
+    order = np.argsort(group, kind="stable")
+    first = np.diff(group[order], prepend=-1) != 0
     result = np.empty_like(values)
     result[order] = fn.reduceat(values[order], np.flatnonzero(first))[np.cumsum(first) - 1]
     return [result]
@@ -112,15 +114,15 @@ COLLECTIVES: dict[str, Callable[..., list[Array]]] = {
     "vote": _vote,
     "match": _match,
     "redux": _reduce,
-    "bar": lambda step, at: [],
+    "bar": lambda inst, at: [],
 }
 
 
-@builds(["activemask"])
-def _active_mask(step: Instruction, operands: Operands) -> Step:
-    write = operands.writer(step.operands[0], "b32")
+@implements(["activemask"])
+def _active_mask(inst: Instruction, operands: Operands) -> Handler:
+    write = operands.writer(inst.operands[0], "b32")
 
-    def active_mask(group: Group) -> None:
+    def active_mask(group: ThreadGroup) -> None:
         write(group, Warps(group.ids).ballot())
 
     return active_mask

@@ -1,4 +1,4 @@
-"""What the flow of values through a kernel says about the order of its memory accesses."""
+"""Static analysis for the race detector: what the data flow says about each memory access."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -14,15 +14,16 @@ _ACROSS_LANES = ("tt.reduce", "tt.scan", "tt.gather", "tt.histogram", "tt.dot")
 _CONDITIONS = {"scf.if": 0, "scf.condition": 0, "cf.cond_br": 0, "tt.load": 1, "tt.store": 2}
 
 
-class Instruction(NamedTuple):
-    """One load, store or atomic in the kernel's text."""
+class AccessFacts(NamedTuple):
+    """What is known about one load, store or atomic before the kernel runs."""
 
-    number: int
-    # The loads that all lanes have finished by now, since this needs a sum or the like of them.
-    follows: tuple[int, ...] = ()
+    number: int  # counts the kernel's accesses
+    # The loads that every lane must have finished before this access, because it depends on an
+    # operation across their lanes, such as `tl.sum`.
+    after_loads: tuple[int, ...] = ()
     is_guess: bool = False  # a load of the value that a compare-and-swap loop expects at first
     # The rest is about atomics.
-    narrow: bool = False  # with `scope="cta"`, it is not atomic for other programs
+    cta_scope: bool = False  # with `scope="cta"` it is not atomic for other programs
     releases: bool = False
     acquires: bool = False
     swaps: bool = False  # an exchange or a compare-and-swap, which is how a lock is taken
@@ -30,7 +31,7 @@ class Instruction(NamedTuple):
     decides: bool = False  # a loop, a branch or a mask depends on that value
 
 
-def instructions(body: list[Block]) -> dict[Op, Instruction]:
+def analyse(body: list[Block]) -> dict[Op, AccessFacts]:
     """The facts about each operation of `body` that touches memory."""
     ops = list(walk(body))
     sources = _sources(body, ops)
@@ -39,24 +40,27 @@ def instructions(body: list[Block]) -> dict[Op, Instruction]:
     mixed = {value for op in ops if op.name in _ACROSS_LANES for value in op.results}
     used = {value for op in ops for value in op.operands}
     conditions = (op.operands[_CONDITIONS[op.name] :][:1] for op in ops if op.name in _CONDITIONS)
-    deciding = _behind((value for found in conditions for value in found), sources)
-    awaited = _behind((op.operands[0] for op in ops if op.name == "scf.condition"), sources)
+    deciding = _backward_slice((value for found in conditions for value in found), sources)
+    awaited = _backward_slice((op.operands[0] for op in ops if op.name == "scf.condition"), sources)
     retried = (op for op in ops if op.name == "tt.atomic_cas" and op.results[0] in awaited)
     up_to_memory: dict[str, list[str]] = sources | {v: [] for op in accesses for v in op.results}
-    expected = _behind((op.operands[1] for op in retried), up_to_memory)
+    expected = _backward_slice((op.operands[1] for op in retried), up_to_memory)
 
     facts = {}
     for number, op in enumerate(accesses):
         if op.name in _LOADS:
-            facts[op] = Instruction(number, is_guess=op.results[0] in expected)
+            facts[op] = AccessFacts(number, is_guess=op.results[0] in expected)
         else:
-            finished = _behind(_behind(op.operands, sources) & mixed, sources) & loads.keys()
-            facts[op] = Instruction(number, tuple(sorted(loads[value] for value in finished)))
+            finished = (
+                _backward_slice(_backward_slice(op.operands, sources) & mixed, sources)
+                & loads.keys()
+            )
+            facts[op] = AccessFacts(number, tuple(sorted(loads[value] for value in finished)))
         if op.name in _ATOMICS:
             words = set(op.keywords)
             shared = "cta" not in words  # that scope orders nothing between programs
             facts[op] = facts[op]._replace(
-                narrow=not shared,
+                cta_scope=not shared,
                 releases=shared and bool(words & {"release", "acq_rel"}),
                 acquires=shared and bool(words & {"acquire", "acq_rel"}),
                 swaps=op.name == "tt.atomic_cas" or "exch" in words,
@@ -93,7 +97,7 @@ def _sources(body: list[Block], ops: list[Op]) -> dict[str, list[str]]:
     return sources
 
 
-def _behind(values: Iterable[str], sources: dict[str, list[str]]) -> set[str]:
+def _backward_slice(values: Iterable[str], sources: dict[str, list[str]]) -> set[str]:
     """`values`, and all that they are made from."""
     found, waiting = set(), list(values)
     while waiting:

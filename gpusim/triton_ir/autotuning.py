@@ -1,4 +1,8 @@
-"""An autotuner's choice. A GPU makes it by timing, so it may be any configuration that works."""
+"""Autotuned launches.
+
+A GPU chooses a configuration by timing, so any configuration that works may be chosen. Under the
+setting `configuration`, a check can therefore run a kernel in each of them in turn.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -14,22 +18,22 @@ Configuration = tuple[str, str]
 FIRST: Configuration = ("", "")  # no autotuner has this one, so each takes its first that works
 
 _SKIPPED = (OutOfResources, CompileTimeAssertionFailure, PTXASError)  # by Triton's autotuner
-_notes: list[list[tuple[Configuration, bool]]] = []
+_recorders: list[list[tuple[Configuration, bool]]] = []
 
 
 @contextmanager
-def noting() -> Iterator[list[tuple[Configuration, bool]]]:
+def recording_choices() -> Iterator[list[tuple[Configuration, bool]]]:
     """For each autotuned launch, all its configurations, and whether each was the chosen one."""
-    _notes.append([])
+    _recorders.append([])
     try:
-        yield _notes[-1]
+        yield _recorders[-1]
     finally:
-        _notes.pop()
+        _recorders.pop()
 
 
 def launch(tuner: Any, run: Callable[[], Any], args: tuple, kwargs: dict[str, Any]) -> Any:
     """An autotuned launch. `run()` makes it as Triton does."""
-    with launching.turn:
+    with launching.lock:
         wanted, configs = launching.current_settings().configuration, tuner.configs
         if len(configs) < 2:
             return run()
@@ -51,8 +55,8 @@ def launch(tuner: Any, run: Callable[[], Any], args: tuple, kwargs: dict[str, An
             tuner.configs = configs
             chosen = tuner.best_config and _named(tuner, tuner.best_config)
             every = [*configs, *getattr(tuner, "configs_timings", ())]  # pruning can make new ones
-            for notes in _notes:
-                notes += [(name := _named(tuner, config), name == chosen) for config in every]
+            for choices in _recorders:
+                choices += [(name := _named(tuner, config), name == chosen) for config in every]
 
 
 def _named(tuner: Any, config: Any) -> Configuration:

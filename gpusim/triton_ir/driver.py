@@ -44,6 +44,6 @@ class Driver:
 
 def _try_once(trial: Callable[[], None], **options: Any) -> list[float]:
     """Run an autotuner's trial. All take equally long, so it keeps the first that works."""
-    with launching.turn, launching.using(trial=True):
+    with launching.lock, launching.using(trial=True):
         trial()
     return [1.0] * 3

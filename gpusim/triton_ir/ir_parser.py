@@ -4,17 +4,48 @@ Its Python bindings give the types, but few of the attributes. So those, and the
 from the printed module, which has one operation on a line.
 """
 
+import functools
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from gpusim.core.number_formats import Element, Type, type_named
+from gpusim.core.errors import NeedsGPU
+from gpusim.core.number_formats import ELEMENTS, POINTER, Element
 
 _STRING = r'"(?:[^"\\]|\\.)*"'
 _VALUE = r"%[\w$.\-]+(?:#\d+)?"
 _SYMBOL = rf"@({_STRING}|[\w$.\-]+)"
 _STATEMENT = re.compile(r'(?:(%[^=]*) = )?"?([\w.]+)"?(.*)')
+
+
+@dataclass(frozen=True)
+class Type:
+    element: Element
+    shape: tuple[int, ...]  # () for a scalar
+    # A block pointer or a tensor descriptor, whose loads have that element and shape.
+    is_descriptor: bool = False
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.element.width
+
+
+@functools.cache
+def type_named(text: str) -> Type:
+    """The type that the IR writes as `text`."""
+    if descriptor := re.fullmatch(r"!tt\.(?:tensordesc<(?:tensor<)?|ptr<tensor<)([^>]*)>+", text):
+        block = type_named(f"tensor<{descriptor[1]}>")
+        return Type(block.element, block.shape, is_descriptor=True)
+    if block_of := re.fullmatch(r"tensor<((?:\d+x)*)(.*)>", text):
+        shape = tuple(int(size) for size in block_of[1].split("x")[:-1])
+        return Type(type_named(block_of[2]).element, shape)
+    if text.startswith("!tt.ptr<"):
+        return Type(POINTER, ())
+    if (name := re.sub("^[su]i", "i", text)) not in ELEMENTS:
+        raise NeedsGPU(f"Triton's type `{text}` needs a GPU.")
+    return Type(ELEMENTS[name], ())
 
 
 @dataclass(eq=False)

@@ -8,8 +8,8 @@ import re
 from statistics import NormalDist
 
 import numpy as np
-from gpusim.core.number_formats import Array, flushed, unsigned
-from gpusim.triton_ir.floats import multiply_add, on_values, saturated
+from gpusim.core.number_formats import Array, flushed, multiply_add, saturated, unsigned
+from gpusim.triton_ir.arithmetic_ops import on_values
 from gpusim.triton_ir.ir_parser import Op
 from gpusim.triton_ir.op_table import Function, needs_gpu, pure
 
@@ -85,8 +85,9 @@ _OF_INTEGERS: dict[str, Function] = {
 }
 
 
-# These take a subnormal float32 for what it is. The others take it for zero, but for the last few.
+# Most functions flush a subnormal float32 to zero. These read its true value.
 _SEE_SUBNORMALS = ("log", "log2", "log10", "erfinv", "copysign")
+# On a GPU, these follow no simple rule for one.
 _ERRATIC_ON_SUBNORMALS = ("pow", "powi", "cbrt", "hypot")
 _STANDARD = "exp exp2 log log2 sin cos sqrt rsqrt erf floor ceil"
 

@@ -1,7 +1,8 @@
 """The table of the IR's operations, and the loop that runs a block of them.
 
-Each entry takes an operation, once, and returns the function that carries it out. An operation
-that has no entry needs a GPU.
+Each entry is a builder. It is called once for an operation of a kernel, and returns the function
+that executes that operation. The `*_ops` modules fill the table. An operation that has no entry
+raises `NeedsGPU` when a program reaches it.
 """
 
 from collections.abc import Callable, Sequence
@@ -9,26 +10,29 @@ from typing import Any, NoReturn
 
 from gpusim.core import source
 from gpusim.core.errors import NeedsGPU
-from gpusim.core.memory import KernelFault, program_name
+from gpusim.core.faults import KernelFault
+from gpusim.core.grid import Position, program_name
+from gpusim.core.launching import Run
 from gpusim.core.number_formats import Array
-from gpusim.triton_ir.access_analysis import Instruction
+from gpusim.triton_ir.access_analysis import AccessFacts
 from gpusim.triton_ir.ir_parser import Block, Op
-from gpusim.triton_ir.runs import Run
+from gpusim.triton_ir.program_races import ProgramLog
 
 
 class Frame(dict[str, Array]):
-    """The values of the running program, by name."""
+    """The state of the running program: its values, by name, and its place in the grid."""
 
-    def __init__(self, run: Run, instructions: dict[Op, Instruction]) -> None:
-        self.run, self.instructions = run, instructions
+    def __init__(self, run: Run, log: ProgramLog, facts: dict[Op, AccessFacts]) -> None:
+        self.run, self.log, self.facts = run, log, facts
+        self.program: Position = ()
 
 
 Function = Callable[..., Any]
 Builder = Callable[[Op], Function]
 Region = Callable[[Frame, Sequence[Array]], list[Array]]
 
-PURE: dict[str, Builder] = {}  # their functions take the operands
-EFFECTS: dict[str, Builder] = {}  # theirs take the frame first, and return a list of results
+PURE: dict[str, Builder] = {}  # their functions take the operands, and return one result
+EFFECTS: dict[str, Builder] = {}  # their functions take the frame too, and return a list
 
 
 def _adding_to(table: dict[str, Builder]) -> Callable[..., Callable[[Builder], Builder]]:
@@ -57,7 +61,7 @@ def needs_gpu(feature: str, op: Op) -> Function:
 
 def fault(frame: Frame, complaint: str) -> KernelFault:
     """The error for what the running program has just done."""
-    place = f"In {frame.run.kernel.__name__}, {program_name(frame.run.program)}"
+    place = f"In {frame.run.kernel.__name__}, {program_name(frame.program)}"
     return KernelFault(f"{place}: {complaint}.", source.Line.at(*source.running_line()))
 
 

@@ -1,7 +1,7 @@
-"""Put each called function in the place of its call, and fuse multiplications as a GPU does.
+"""Rewrite the IR before it runs: inline calls, fuse multiply-adds, and mark constant casts.
 
-Triton's own passes would also merge and drop loads, and a trace has to show those that were
-written.
+Triton's own passes are not used. They would also merge and drop loads, and a trace has to show
+every load that the kernel's text has.
 """
 
 import dataclasses
@@ -61,8 +61,9 @@ SPREADING = ("tt.splat", "tt.broadcast", "tt.expand_dims", "tt.reshape")
 def fuse(region: list[Block], ages: dict[str, tuple[int, int]] | None = None) -> None:
     """Turn each sum or difference that has a product as an operand into one multiply-add.
 
-    That is rounded once, not twice. Of two products, a difference fuses the first, and a sum the
-    one that is ready earlier. `ages` has each value's latest load, and the steps since then.
+    That is rounded once, not twice. If both operands are products, a difference fuses the first,
+    and a sum fuses the one that is ready earlier, as Triton's compiler does. To tell which that is,
+    `ages` has for each value the latest load that it depends on, and the operations since then.
     """
     ages = {} if ages is None else ages
     for block in region:
@@ -100,3 +101,13 @@ def _factors(value: str, products: dict[str, Op], block: Block) -> list[str]:
     for name, factor in zip(names, _factors(op.operands[0], products, block), strict=True):
         block.ops.append(dataclasses.replace(op, operands=[factor], results=[name]))
     return names
+
+
+def mark_constant_casts(ops: list[Op]) -> None:
+    """Rename each cast of a constant to an integer, because the compiler folds those."""
+    constants = set()
+    for op in ops:
+        if op.name == "arith.constant" or (op.name in SPREADING and op.operands[0] in constants):
+            constants.add(op.results[0])
+        elif op.name in ("arith.fptosi", "arith.fptoui") and op.operands[0] in constants:
+            op.name = op.name.replace("arith", "constant")

@@ -22,8 +22,8 @@ from triton.runtime.jit import JITFunction, create_function_from_signature
 
 T = TypeVar("T")
 
-_MOST_REMEMBERED = 512
-_remembered: OrderedDict[tuple[str, ...], Any] = OrderedDict()
+_CACHE_SIZE = 512
+_cache: OrderedDict[tuple[str, ...], Any] = OrderedDict()
 
 
 class Specialisation:
@@ -53,23 +53,23 @@ class Specialisation:
             triton_internals.file_and_line(self.source.fn),
             self.options.enable_fp_fusion,
         )
-        return self._once("executable", lambda: Executable(self._front_end(), definition, fuse))
+        return self._cached("executable", lambda: Executable(self._front_end(), definition, fuse))
 
-    def _once(self, stage: str, build: Callable[[], T]) -> T:
+    def _cached(self, stage: str, build: Callable[[], T]) -> T:
         """The result of `build()`, which is kept for later launches that need the same code."""
         functions = self._functions()
         # The hash leaves out the files, and messages quote lines from them.
         files = (function.fn.__code__.co_filename for function in functions)
         key = (stage, self.hash, self.source.fn.src, *files)
-        if key not in _remembered:
+        if key not in _cache:
             try:
-                _remembered[key] = build()
+                _cache[key] = build()
             except CompilationError as error:
                 raise shortened(error, functions).with_traceback(None) from None
-        _remembered.move_to_end(key)
-        if len(_remembered) > _MOST_REMEMBERED:
-            _remembered.popitem(last=False)
-        return _remembered[key]
+        _cache.move_to_end(key)
+        if len(_cache) > _CACHE_SIZE:
+            _cache.popitem(last=False)
+        return _cache[key]
 
     def _functions(self) -> list[JITFunction]:
         return triton_internals.reachable([self.source.fn, *self.source.constants.values()])
@@ -81,9 +81,9 @@ class Specialisation:
         # The checks for overflow triple the integer arithmetic, and assert only in debug mode.
         checks = self.options.sanitize_overflow and self.options.debug
         options = dataclasses.replace(self.options, sanitize_overflow=checks)
-        helpers = self.backend.get_codegen_implementation(options)
+        functions = self.backend.get_codegen_implementation(options)
         modules = self.backend.get_module_map()
-        return self.source.make_ir(self.target, options, helpers, modules, context)
+        return self.source.make_ir(self.target, options, functions, modules, context)
 
     def check_launch(self, executable: Executable) -> None:
         """Raise what a GPU would between compiling the kernel and running it."""
@@ -100,7 +100,7 @@ class Specialisation:
     def compiled(self) -> Any:
         """The whole compilation, down to machine code. It takes about a second."""
         options = vars(self.options)
-        return self._once("compiled", lambda: compile_kernel(self.source, self.target, options))
+        return self._cached("compiled", lambda: compile_kernel(self.source, self.target, options))
 
     def check_fits(self) -> None:
         """Compile, and raise if the card could not load the result."""

@@ -12,28 +12,30 @@ from gpusim.triton_ir.op_table import Function, pure
 _PADDINGS = {"1": 0.0, "2": math.nan, "zero": 0.0, "nan": math.nan}
 
 
-class Window(NamedTuple):
+class Descriptor(NamedTuple):
+    """A tensor descriptor, or a block pointer, which also holds the `corner` of its block."""
+
     base: Array
     shape: Sequence[Array]
     strides: Sequence[Array]
-    padding: float = 0.0  # of a descriptor
-    corner: Sequence[Array] = ()  # of a block pointer
+    padding: float = 0.0
+    corner: Sequence[Array] = ()
 
 
-def lanes(op: Op, window: Window, corner: Sequence[Array]) -> tuple[Array, Array, Array]:
-    """The pointers, the mask and the `other` of an access through `window`."""
+def lanes(op: Op, descriptor: Descriptor, corner: Sequence[Array]) -> tuple[Array, Array, Array]:
+    """The pointers, the mask and the `other` of an access through `descriptor`."""
     block = op.operand_types[0]
     checked: Sequence[int] = range(len(block.shape))
-    padding: float | None = window.padding
-    if window.corner:
-        corner, checked = window.corner, op.numbers("boundaryCheck")
+    padding: float | None = descriptor.padding
+    if descriptor.corner:
+        corner, checked = descriptor.corner, op.numbers("boundaryCheck")
         padding = _PADDINGS.get(op.attribute("padding"))
-    pointers, mask = np.full(block.shape, window.base), np.ones(block.shape, bool)
+    pointers, mask = np.full(block.shape, descriptor.base), np.ones(block.shape, bool)
     for axis, steps in enumerate(np.indices(block.shape, sparse=True)):
         indices = steps + corner[axis]
-        pointers += indices * window.strides[axis] * block.element.width
+        pointers += indices * descriptor.strides[axis] * block.element.width
         if axis in checked:
-            mask &= (indices >= 0) & (indices < window.shape[axis])
+            mask &= (indices >= 0) & (indices < descriptor.shape[axis])
     other = None if padding is None else block.element.encode(padding)
     return pointers, mask if checked else None, other
 
@@ -41,15 +43,19 @@ def lanes(op: Op, window: Window, corner: Sequence[Array]) -> tuple[Array, Array
 @pure("tt.make_tensor_descriptor")
 def _descriptor(op: Op) -> Function:
     rank, padding = len(op.shape), _PADDINGS[op.attribute("padding") or "zero"]
-    return lambda base, *sizes: Window(base, sizes[:rank], sizes[rank:], padding)
+    return lambda base, *sizes: Descriptor(base, sizes[:rank], sizes[rank:], padding)
 
 
 @pure("tt.make_tensor_ptr")
 def _block_pointer(op: Op) -> Function:
     rank = len(op.shape)
-    return lambda base, *sizes: Window(base, sizes[:rank], sizes[rank:-rank], corner=sizes[-rank:])
+    return lambda base, *sizes: Descriptor(
+        base, sizes[:rank], sizes[rank:-rank], corner=sizes[-rank:]
+    )
 
 
 @pure("tt.advance")
 def _advance(op: Op) -> Function:
-    return lambda window, *steps: window._replace(corner=list(np.add(window.corner, steps)))
+    return lambda descriptor, *steps: descriptor._replace(
+        corner=list(np.add(descriptor.corner, steps))
+    )

@@ -1,4 +1,4 @@
-"""The uses of Triton's private interfaces, apart from its compiler in `specialising`."""
+"""The uses of Triton's private interfaces, apart from its compiler in `specialisation`."""
 
 import ast
 import dataclasses

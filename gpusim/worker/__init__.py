@@ -1,7 +1,12 @@
-"""Run a learner's code in another process, which stays warm and can be thrown away.
+"""Run a user's code in another process, which stays warm and can be thrown away.
 
 A wild store, an endless loop or a crash then costs a message and a restart, and not the notebook.
-It is also the only way to interpret a kernel from a process that runs them on a GPU.
+It is also the only way to simulate a kernel from a process that runs kernels on a GPU.
+
+    client, server        the two processes
+    requests, replies     what they send: a pickled call one way, and only plain data back
+    codec, channel        tensors as bytes; messages over a socket
+    errors, processes     how a call fails; measuring and ending a process
 """
 
 import functools

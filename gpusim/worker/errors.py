@@ -4,7 +4,7 @@ from gpusim.core.source import Line
 
 
 class WorkerError(RuntimeError):
-    where: Line | None = None  # the learner's own line, if it is known
+    where: Line | None = None  # the user's own line, if it is known
     printed: str = ""
 
     def _render_traceback_(self) -> list[str]:

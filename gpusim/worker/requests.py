@@ -1,6 +1,6 @@
 """Copy a call to a worker: the function, what it names, its source lines and its tensors.
 
-Library code goes by name. The learner's goes by value, so a worker never runs a stale copy.
+Library code goes by name. The user's goes by value, so a worker never runs a stale copy.
 """
 
 import ast

@@ -22,8 +22,8 @@ from typing import Any
 import torch
 from gpusim import FAKE_CUDA, fake_torch_cuda, triton_ir
 from gpusim.core.errors import NeedsGPU
+from gpusim.core.faults import KernelFault
 from gpusim.core.libraries import is_library
-from gpusim.core.memory import KernelFault, OutOfBounds
 from gpusim.core.seeding import seed_everything
 from gpusim.core.source import Line, kernel_line
 from gpusim.worker import channel, replies, requests
@@ -56,14 +56,17 @@ def _failure(error: BaseException) -> tuple[str, Any, tuple | None]:
         line: tuple | None = dataclasses.astuple(where)
     else:
         line = _own_line(reversed(list(traceback.walk_tb(error.__traceback__))))
-    # The model's faults go by the same names, whether the kernel is in Triton or in CUDA C++.
-    kind = next((c for c in (OutOfBounds, KernelFault) if isinstance(error, c)), type(error))
+    kind = KernelFault if isinstance(error, KernelFault) else type(error)  # not a subclass's name
     return "raised", (kind.__name__, str(error)[:MAX_PRINTED]), line
 
 
 @contextlib.contextmanager
 def _card() -> Iterator[None]:
-    """Run code on the card, or on its model. There, a fallback from a refusal does not count."""
+    """Run code on the GPU, or on the simulator.
+
+    On the simulator, code that catches `NeedsGPU` and goes on has not taken its real path. So the
+    error is raised again at the end.
+    """
     if not FAKE_CUDA:
         yield
         return

@@ -264,7 +264,7 @@ def _gave_the_lane(trace: Trace, case: Case) -> bool | dict[str, Any]:
 
 def _updates_two_shared_addresses(launch: Launch) -> bool:
     updated = defaultdict(set)
-    accesses, addresses, _ = launch.lanes("atomic")
+    accesses, _, addresses, _ = launch.lanes("atomic")
     for access, address in zip(accesses, addresses, strict=True):
         updated[launch.accesses[access].program].add(address)
     programs = Counter(address for mine in updated.values() for address in mine)

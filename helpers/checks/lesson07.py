@@ -8,9 +8,9 @@ from typing import Any
 
 import torch
 from gpusim.core import launching
+from gpusim.core.launching import Observer, Run
 from gpusim.core.poison import is_poison
 from gpusim.triton_ir import triton_internals
-from gpusim.triton_ir.runs import Observer, Run
 from helpers import compare
 from helpers.compare import Mismatch
 from helpers.exercises import (

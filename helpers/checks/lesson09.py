@@ -20,7 +20,6 @@ from helpers.exercises import (
     fresh,
 )
 from helpers.exercises.cuda_checks import faulty_lines, most_by_one_thread, source_of
-from helpers.exercises.rules.traced import cuda_launches
 from helpers.tracing import Trace
 from torch import Tensor
 
@@ -214,7 +213,7 @@ def ROW_SHARES_KERNEL(answer: Answer) -> str:
     cases = [(_quarters(*shape).abs() + 1,) for shape in [(1, 64), (3, 8), (2, 1), (2, 256)]]
     budgets = [Budget("shared_atomics", 0, "Keep the tree, which needs only barriers.")]
     traces = check_cuda(answer, _row_shares, cases, lambda x: x / x.sum(1, True), budgets=budgets)
-    (launch,) = cuda_launches(traces[-1])
+    (launch,) = traces[-1].launches
     if (most := most_by_one_thread([*launch.accesses, *launch.shared_accesses])) > 60:
         raise Wrong(
             f"The results are right. But in a block of 256, one thread makes {most:,} accesses to "

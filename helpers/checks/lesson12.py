@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from gpusim import fake_torch_cuda, worker
 from gpusim.core.pytrees import tensors_in
-from gpusim.fake_torch_cuda.placement import Elements
+from gpusim.fake_torch_cuda.placement import TensorBytes
 from helpers import compare
 from helpers.exercises import (
     Answer,
@@ -246,7 +246,7 @@ def _length_sorted(cache_type: Callable[[], Any], earlier: torch.Tensor, x: torc
     with fake_torch_cuda.watched_by(done.append):
         cache(x)
     read = (work.reads[0].extent for work in done if work.replayed and work.name == "sort")
-    return max((math.prod(x.shape[:-1]) for x in read if isinstance(x, Elements)), default=0)
+    return max((math.prod(x.shape[:-1]) for x in read if isinstance(x, TensorBytes)), default=0)
 
 
 def _doubles_powers_of_two(answer: Answer) -> str:

@@ -22,7 +22,6 @@ from helpers.exercises import (
 )
 from helpers.exercises.cuda_checks import most_by_one_thread, reads_unwritten
 from helpers.exercises.kernel_checks import describe
-from helpers.exercises.rules.traced import cuda_launches
 from helpers.kernels import team
 from helpers.tracing import Trace
 
@@ -107,7 +106,7 @@ def WARP_SCAN(answer: Answer) -> str:
     trace, _ = check_cuda(
         answer, _scan, cases, reference, before=team.TOOLS, after=_CALL_WARP_SCAN, mistakes=mistakes
     )
-    (launch,) = cuda_launches(trace)
+    (launch,) = trace.launches
     others = {access.tensor for access in launch.accesses} - {"x", "out"}
     if launch.shared_accesses or launch.barriers or others:
         raise Wrong("The sums are right, but a warp needs no memory and no barrier. Use shuffles.")
@@ -176,7 +175,7 @@ def BLOCK_SCAN(answer: Answer) -> str:
     )
     cases = [(_ints(THREADS),), (_large(2 * THREADS),)]
     trace, _ = check(_scan, cases, mistakes=mistakes)
-    (launch,) = cuda_launches(trace)
+    (launch,) = trace.launches
     if launch.shared_bytes > 4 * 32:
         raise Wrong(
             f"The sums are right, but take {launch.shared_bytes // 4} integers of shared memory, "
@@ -378,7 +377,7 @@ def SCAN_COUNTERS(answer: Answer) -> str:
             budgets=[Budget("bank_conflicts", 0, advice)],
             words=words,
         )
-        (launch,) = cuda_launches(trace)
+        (launch,) = trace.launches
         if launch.barriers > 6:  # the check's two, `block_scan`'s two, and two needless ones
             raise Wrong(
                 f"The scan is right, but takes {launch.barriers - 2} barriers, and the budget is "

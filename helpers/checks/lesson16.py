@@ -21,7 +21,7 @@ from helpers.compare import Mismatch
 from helpers.exercises import Answer, Budget, Case, Fault, Wrong, check_cuda, exercise
 from helpers.exercises.cuda_checks import compiled, faulty_lines, source_of
 from helpers.exercises.failures import failure
-from helpers.exercises.rules.traced import cuda_launches, first_fault
+from helpers.exercises.rules.traced import first_fault
 from helpers.kernels import sort_parts, tuned_sort
 from helpers.kernels.sort_parts import Settings, from_keys
 from helpers.kernels.tuned_sort import ORDER, PLAIN, TUNED, Version
@@ -57,7 +57,7 @@ def _check_in_the_sort(answer: Answer, name: str, version: Version = TUNED) -> N
 
 
 def _shared_loads(trace: Trace) -> list[Access]:
-    (launch,) = cuda_launches(trace)
+    (launch,) = trace.launches
     return [access for access in launch.shared_accesses if access.kind == "load"]
 
 
@@ -199,7 +199,7 @@ def DELIVER(answer: Answer) -> str:
         return len(keys) // 8 + len(keys) // 32 + 2 * len((tags % THREADS).unique()) + 2
 
     def small_enough(trace: Trace, case: Case) -> None:
-        (launch,) = cuda_launches(trace)
+        (launch,) = trace.launches
         used = launch.shared_bytes - 8 * THREADS  # without the check's own two arrays
         if used > 5 * TILE + TILE // 6:
             raise Wrong(

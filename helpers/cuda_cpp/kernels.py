@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+from gpusim.core.grid import LaunchConfig
 from gpusim.ptx.program import short_name
 from helpers import device
 from helpers.cuda_cpp import builds, settings
@@ -132,7 +133,7 @@ class Kernel:
     def __getitem__(self, given: Any) -> Callable[..., None]:
         return functools.partial(self._launch, settings.parse(self.__name__, given))
 
-    def _launch(self, chosen: settings.Settings, /, *args: Any, **named: Any) -> None:
+    def _launch(self, chosen: LaunchConfig, /, *args: Any, **named: Any) -> None:
         if named or len(args) != len(self.parameters):
             got = "takes no keywords" if named else f"was given {len(args)}"
             raise TypeError(f"{self._signature} has {len(self.parameters)} parameters, and {got}")

@@ -9,10 +9,10 @@ from typing import Any
 
 import torch
 from cuda.bindings import driver
+from gpusim.core.grid import LaunchConfig
 from gpusim.core.hardware import WARP_SIZE
 from helpers.cuda_cpp.builds import Build
 from helpers.cuda_cpp.resources import Limits
-from helpers.cuda_cpp.settings import Settings
 from helpers.cuda_cpp.signatures import Parameter
 from helpers.kernels import contract
 
@@ -86,7 +86,7 @@ class Function:
         self._shared_allowed = 0  # beyond 48 kB, a kernel has to ask
         self._turn = threading.Lock()
 
-    def launch(self, settings: Settings, args: Sequence[Any], values: Sequence[Any]) -> None:
+    def launch(self, settings: LaunchConfig, args: Sequence[Any], values: Sequence[Any]) -> None:
         card, (grid, block, shared) = self.card, settings
         if not card.is_current():
             with card:

@@ -1,4 +1,4 @@
-"""The same steps as in `on_gpu`, for the model of a card."""
+"""Load and launch a kernel on the simulator. It has the same interface as `on_gpu`."""
 
 import struct
 from collections.abc import Sequence
@@ -7,11 +7,10 @@ from typing import Any
 
 import torch
 from gpusim.core import hardware
-from gpusim.core.launching import current_settings
-from gpusim.ptx import launching
+from gpusim.core.grid import LaunchConfig
+from gpusim.ptx import machine
 from helpers.cuda_cpp.builds import Build
 from helpers.cuda_cpp.resources import Limits
-from helpers.cuda_cpp.settings import Settings
 from helpers.cuda_cpp.signatures import Parameter
 
 
@@ -25,34 +24,19 @@ class Card:
         hardware.MAX_SHARED_BYTES,
     )
 
-    def load(self, build: Build) -> launching.Loaded:
-        return launching.Loaded()
+    def load(self, build: Build) -> machine.GlobalVariables:
+        return machine.GlobalVariables()
 
     def function(self, module: Any, build: Build, name: str, types: list[Parameter]) -> "Function":
-        return Function(module, build, name, types)
+        return Function(machine.LoadedKernel(build.program(name), module, build), types)
 
 
 @dataclass(eq=False)
 class Function:
-    module: launching.Loaded
-    build: Build
-    name: str
+    kernel: machine.LoadedKernel
     parameters: list[Parameter]
 
-    def __post_init__(self) -> None:
-        self.__name__ = self.name
-
-    def launch(self, settings: Settings, args: Sequence[Any], values: Sequence[Any]) -> None:
-        grid, block, shared = settings
-
-        def again(args: tuple, kwargs: dict[str, Any]) -> None:
-            self.launch(settings, args, values)
-
-        code: Any = self.build
-        run = launching.ThreadRun(
-            self, grid, tuple(args), {}, again, code, current_settings(), {}, {}
-        )
-        run.block, run.shared = block, shared
+    def launch(self, config: LaunchConfig, args: Sequence[Any], values: Sequence[Any]) -> None:
         arguments = [
             (p.name, x if p.is_pointer else struct.pack("<" + p.code, value))
             for p, x, value in zip(self.parameters, args, values, strict=True)
@@ -60,7 +44,7 @@ class Function:
         for name, x in arguments:
             if isinstance(x, torch.Tensor) and x.is_meta:
                 raise ValueError(f"`{name}` is on the meta device, so it has no memory")
-        launching.launch(run, self.build.program(self.name), self.module, arguments)
+        self.kernel.launch(config, arguments)
 
 
 _CARD = Card()

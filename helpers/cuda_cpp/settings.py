@@ -3,26 +3,21 @@
 import functools
 import math
 import numbers
-from typing import Any, NamedTuple
+from typing import Any
 
+from gpusim.core.grid import LaunchConfig
 from gpusim.core.hardware import BLOCK_LIMITS, GRID_LIMITS, MAX_THREADS, WARP_SIZE
 from helpers.cuda_cpp.resources import Limits, Resources
 
 
-class Settings(NamedTuple):
-    grid: tuple[int, ...]
-    block: tuple[int, ...]
-    shared: int  # bytes of dynamic shared memory
-
-
-def parse(kernel: str, given: Any) -> Settings:
+def parse(kernel: str, given: Any) -> LaunchConfig:
     """Raises for settings that no GPU takes."""
     if type(given) is tuple and {*map(type, given)} == {int}:
         return _remembered(kernel, given)
     return _parse(kernel, given)
 
 
-def _parse(kernel: str, given: Any) -> Settings:
+def _parse(kernel: str, given: Any) -> LaunchConfig:
     if not isinstance(given, tuple) or len(given) not in (2, 3):
         raise TypeError(
             f"a launch is {kernel}[blocks, threads](...), or {kernel}[blocks, threads, bytes](...) "
@@ -36,7 +31,7 @@ def _parse(kernel: str, given: Any) -> Settings:
         raise TypeError(f"the bytes of shared memory must be a whole number, not {shared!r}")
     if shared < 0:
         raise ValueError(f"the bytes of shared memory must be 0 or more, not {shared}")
-    return Settings(grid, block, int(shared))
+    return LaunchConfig(grid, block, int(shared))
 
 
 _remembered = functools.lru_cache(maxsize=1024)(_parse)  # a launch has only microseconds
@@ -63,7 +58,7 @@ def _shape(what: str, given: Any, limits: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(map(int, sizes))
 
 
-def check_fit(kernel: str, settings: Settings, needs: Resources, limits: Limits) -> None:
+def check_fit(kernel: str, settings: LaunchConfig, needs: Resources, limits: Limits) -> None:
     """Raise if one block of this kernel does not fit on this card."""
     threads = math.prod(settings.block)
     if threads > needs.launch_bound:

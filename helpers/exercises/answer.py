@@ -68,6 +68,6 @@ def _with_settings(fn: Callable[..., Any], settings: dict[str, Any]) -> Callable
 
 def _tuned_before_error(fn: Callable[..., Any], args: tuple[Any, ...]) -> list[Any]:
     """In the worker: the configurations that autotuners had in a call that raises."""
-    with autotuning.noting() as tuned, suppress(Exception, SystemExit):
+    with autotuning.recording_choices() as tuned, suppress(Exception, SystemExit):
         fn(*args)
     return tuned

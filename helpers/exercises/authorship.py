@@ -8,7 +8,6 @@ from gpusim.core.pytrees import tensors_in
 from helpers import paths, units
 from helpers.exercises.answer import Answer
 from helpers.exercises.failures import Wrong
-from helpers.exercises.rules.traced import is_cuda
 from helpers.tracing import Trace
 
 # The torch operators that a wrapper may always use, beside views: they allocate or fill memory.
@@ -42,7 +41,7 @@ def _has_text(thing: Any, text: str) -> bool:
 def check_own_work(trace: Trace, allow: Collection[str]) -> None:
     """Raise Wrong if the course's kernels did the work, or torch's operators beyond `allow`."""
     for launch in trace.launches:
-        if is_cuda(launch):  # a check's own C++ runs along with the learner's
+        if not launch.is_triton:  # a check's own C++ runs along with the learner's
             continue
         files = {access.where.file for access in launch.accesses}  # callees' files too
         if any(Path(file).is_relative_to(paths.PACKAGE) for file in files):

@@ -16,7 +16,7 @@ from helpers.exercises.answer import Answer
 from helpers.exercises.failures import NOT_COMPILED, CannotLaunch, NotAttempted, NotCompiled, Wrong
 from helpers.exercises.kernel_checks import Case, check_kernel, describe
 from helpers.exercises.remarks import Mistakes, by_fault
-from helpers.exercises.rules.traced import cuda_launches, first_fault
+from helpers.exercises.rules.traced import first_fault
 from helpers.tracing import COUNTS, Access, Race, Trace
 
 _BLANK_BODY = re.compile(r"(\w+)\s*\([^(){}]*\)\s*\{\s*// your code here\s*\}")
@@ -52,8 +52,7 @@ class Budget:
         most = self.most(*case) if callable(self.most) else self.most
         if (spent := getattr(trace, self.count)) <= most:
             return
-        launches = cuda_launches(trace)
-        lines = [(n[self.count], str(at)) for one in launches for at, n in one.costs.items()]
+        lines = [(n[self.count], str(at)) for x in trace.launches for at, n in x.costs.items()]
         worst = [f"{n:,} on {line}" for n, line in sorted(lines, reverse=True)[:3] if n]
         allowed = f"at most {most:,}" if most else "none"
         raise Wrong(
@@ -153,7 +152,7 @@ def reads_unwritten(trace: Trace, array: str) -> bool:
     fault = first_fault(trace)
     if not isinstance(fault, Undefined) or fault.kind != "unwritten":
         return False
-    for launch in cuda_launches(trace):
+    for launch in trace.launches:
         written: dict[tuple[int, ...], set[int]] = defaultdict(set)  # bytes, for each block
         for access in (x for x in launch.shared_accesses if x.tensor == array):
             touched = (access.offsets[access.active, None] + np.arange(access.width)).flatten()
@@ -193,7 +192,7 @@ def _conversion_in(sources: tuple[str, ...], kernel: str) -> str:
     """In the worker: the first line whose PTX converts to or from a float, or ""."""
     from helpers.cuda_cpp import builds
 
-    blocks = builds.build(sources).program(kernel).flow.blocks
+    blocks = builds.build(sources).program(kernel).cfg.blocks
     steps = (step for block in blocks for step in block.body)
     return next((str(step.where) for step in steps if _FLOAT_CONVERSION.match(str(step))), "")
 

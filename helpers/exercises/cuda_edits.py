@@ -6,7 +6,7 @@ from functools import cache
 from gpusim.core.errors import Unavailable
 from helpers import device
 from helpers.kernels.cuda_build import PLACEHOLDER, BuildError, load_cuda, usable_toolkit
-from helpers.notebook.sources import lesson_sources
+from helpers.notebook.sources import expand_includes, lesson_sources
 from helpers.show.display import Notice
 
 _NO_BINDING = f"// {PLACEHOLDER} has no operators."
@@ -47,6 +47,6 @@ def missing_compiler() -> str:
 
 @cache
 def _lesson_strings() -> frozenset[object]:
-    trees = (ast.parse(source.read_bytes()) for source in lesson_sources().values())
-    nodes = (node for tree in trees for node in ast.walk(tree))
+    texts = (expand_includes(path.read_text("utf-8")) for path in lesson_sources().values())
+    nodes = (node for text in texts for node in ast.walk(ast.parse(text)))
     return frozenset(node.value for node in nodes if isinstance(node, ast.Constant))

@@ -7,9 +7,7 @@ from typing import Any
 
 from gpusim import worker
 from gpusim.core import launching
-from gpusim.core.faults import OutOfTime
-from gpusim.ptx.overflow import Overflow
-from gpusim.triton_ir import OutOfBounds
+from gpusim.core.faults import OutOfBounds, OutOfTime, Overflow
 from helpers import compare
 from helpers.exercises.answer import Answer
 from helpers.exercises.failures import Wrong, failure

@@ -22,7 +22,6 @@ from helpers import device, units
 from helpers.compare import Mismatch
 from helpers.exercises.failures import NotCompiled, Wrong
 from helpers.exercises.rules.calls import Case
-from helpers.exercises.rules.traced import cuda_launches, is_cuda
 from helpers.tracing import Launch, Race, Trace
 
 
@@ -147,7 +146,7 @@ def _about_launches(launches: list[Launch]) -> str:
     if all(access.kind == "load" for launch in launches for access in launch.accesses):
         why = " A kernel returns nothing, so it has to store its result."
         # C++ needs no such advice: its compiler refuses a kernel that returns a value.
-        return "Nothing was stored." + why * (not is_cuda(launches[0]))
+        return "Nothing was stored." + why * launches[0].is_triton
     return next(filter(None, map(_about_identical_programs, launches)), "")
 
 
@@ -158,7 +157,8 @@ def races_between_programs(trace: Trace) -> list[Race]:
 
 def lacks_only_a_barrier(trace: Trace) -> bool:
     """Whether there are races, and all are between two accesses of one Triton program."""
-    return not cuda_launches(trace) and {race.kind for race in trace.races} == {"barrier"}
+    in_triton = all(launch.is_triton for launch in trace.launches)
+    return in_triton and {race.kind for race in trace.races} == {"barrier"}
 
 
 def check_plain_races(trace: Trace, say_race: bool) -> None:
@@ -171,7 +171,7 @@ def check_plain_races(trace: Trace, say_race: bool) -> None:
         if not trace.out_of_bounds and (repeats := _about_identical_programs(launch)):
             raise Wrong(repeats)
         if writer.tensor != other.tensor:
-            unit = "thread" if is_cuda(launch) else "program"
+            unit = "program" if launch.is_triton else "thread"
             # Shared arguments can cause an access out of bounds, so they are reported first.
             raise Wrong(
                 f"`{race.kernel}` was given the same memory as `{other.tensor}` and as "
@@ -199,7 +199,7 @@ def _about_identical_programs(launch: Launch) -> str:
     if not (alike and any(x.active.sum() > 1 for x in launch.accesses)):
         return ""
     who = "Both" if launch.programs == 2 else f"All {launch.programs:,}"
-    name = "blockIdx" if is_cuda(launch) else "tl.program_id"
+    name = "tl.program_id" if launch.is_triton else "blockIdx"
     return (
         f"{who} {launch.unit}s of `{launch.kernel}` worked on the same elements. Each has to find "
         f"its own, from `{name}`."

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from gpusim import fake_torch_cuda
-from gpusim.fake_torch_cuda.placement import Elements
+from gpusim.fake_torch_cuda.placement import TensorBytes
 from helpers.exercises.answer import Answer
 from helpers.exercises.authorship import ALLOCATIONS, COPIES
 from helpers.exercises.rules.calls import Case
@@ -30,8 +30,8 @@ def _count(fn: Callable[..., Any], case: Case) -> int:
     used: set[torch.UntypedStorage] = {
         part.storage for work in launches for part in (*work.reads, *work.writes)
     }
-    moved: list[fake_torch_cuda.Part] = []
+    moved: list[fake_torch_cuda.StorageBytes] = []
     for work in done:
         if work.name in FILLS | COPIES and any(part.storage in used for part in work.writes):
             moved += [*work.writes, *(work.reads[:1] if work.name in COPIES else ())]
-    return sum(math.prod(x.extent.shape) for x in moved if isinstance(x.extent, Elements))
+    return sum(math.prod(x.extent.shape) for x in moved if isinstance(x.extent, TensorBytes))

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from gpusim.core.access_log import Step
 from helpers import draw, units
 from helpers.draw import OFF, Arrow, Row
 from helpers.figures.lesson06 import exclusive_scan
@@ -11,7 +12,6 @@ from helpers.show import style
 from helpers.show.display import Picture, Table, table
 from helpers.show.widgets import Explorer, explore
 from helpers.tracing import Trace
-from helpers.tracing.threads.launches import Step
 from helpers.tracing.traces import only_launch
 from matplotlib.patches import Rectangle
 

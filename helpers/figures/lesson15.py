@@ -10,7 +10,7 @@ from helpers.draw import OFF, Row
 from helpers.show import style
 from helpers.show.display import Picture, Table
 from helpers.show.widgets import Explorer, explore
-from helpers.tracing import ThreadLaunch, Trace
+from helpers.tracing import Launch, Trace
 
 _KEY_ARRAYS = ("in", "out", "data", "spare")
 _TRIPS = {
@@ -121,14 +121,13 @@ def merge_pieces(pieces: list[list[int]], piece: int, index: int) -> Picture:
 def trips(trace: Trace, n: int) -> Table:
     """How often each launch of a sort of `n` keys reads and writes the keys themselves."""
 
-    def per_key(launch: ThreadLaunch, kind: str) -> str:
+    def per_key(launch: Launch, kind: str) -> str:
         steps = (s for s in launch.steps if s.site.kind == kind and s.site.array in _KEY_ARRAYS)
         return f"{sum(len(step.threads) * step.site.width for step in steps) / (4 * n):.1f}"
 
     rows = [
         [one.kernel, " × ".join(map(str, one.grid)), per_key(one, "load"), per_key(one, "store")]
         for one in trace.launches
-        if isinstance(one, ThreadLaunch)
     ]
     header = ["kernel", "blocks", "reads per key", "writes per key"]
     return Table(header, rows, f"From a trace of {n:,} keys. The samples' own memory is left out.")
@@ -163,7 +162,7 @@ def busiest_lines(trace: Trace) -> Table:
     """The lines whose accesses to shared memory, one for each warp, are the most."""
     turns: Counter[tuple[str, str]] = Counter()
     for launch in trace.launches:
-        if isinstance(launch, ThreadLaunch) and launch.kernel != "choose":
+        if launch.kernel != "choose":
             for step in launch.steps:
                 if step.site.space == "shared":
                     turns[launch.kernel, step.site.where.text.strip()] += step.warps

@@ -21,7 +21,7 @@ from helpers.kernels.tuned_sort import Version
 from helpers.show import style
 from helpers.show.display import Notice, Picture, Table
 from helpers.show.widgets import Explorer, explore
-from helpers.tracing import ThreadLaunch, trace
+from helpers.tracing import trace
 from matplotlib.patches import Patch
 
 Measured = Mapping[str, tuple[Sweep, Timeline]]  # by the kind of keys
@@ -230,7 +230,7 @@ def counts(versions: Mapping[str, Version], *names: str, keys: str = "normal") -
         else:
             traced = trace(_one_level, kernels, "LABEL" in version, everything[:n], splitters)
         for launch in traced.launches:
-            if isinstance(launch, ThreadLaunch) and launch.kernel in names:
+            if launch.kernel in names:
                 accesses = sum(step.warps for step in launch.steps if step.site.space == "shared")
                 totals = [accesses + launch.bank_conflicts, launch.bank_conflicts]
                 totals += [launch.sectors_read, launch.sectors_written, launch.atomics]

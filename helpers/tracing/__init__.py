@@ -1,17 +1,22 @@
-"""Run kernels on small inputs, and record what each program or thread loads, stores and updates."""
+"""Run kernels on small inputs, and record what each program or thread loads, stores and updates.
+
+recording, provenance                 run in the worker, on `gpusim`
+traces                                the `Trace` that comes back
+panels, drawing, elements, sheets     its picture
+"""
 
 from collections.abc import Callable
 from typing import Any
 
 from gpusim import worker
-from gpusim.core.launch_record import Access, Launch
+from gpusim.core.access_log import Access
+from gpusim.core.launch_record import Launch
 from gpusim.core.pytrees import tensors_in
-from gpusim.triton_ir.program_races import Race
+from gpusim.core.races import Race
 from helpers.tracing import recording
-from helpers.tracing.threads.launches import ThreadLaunch
 from helpers.tracing.traces import COUNTS, Trace
 
-__all__ = ["COUNTS", "Access", "Launch", "Race", "ThreadLaunch", "Trace", "trace"]
+__all__ = ["COUNTS", "Access", "Launch", "Race", "Trace", "trace"]
 
 MAX_ELEMENTS = 2**20  # of one argument
 TIMEOUT = 30  # seconds

@@ -4,16 +4,12 @@ import dataclasses
 import math
 
 from gpusim.core.launch_record import Launch
-from gpusim.core.memory import program_name
-from gpusim.triton_ir.program_races import Race
 from helpers import units
 from helpers.show import style
 from helpers.show.display import Picture
 from helpers.tracing import elements
-from helpers.tracing.panels import Panel, panels_of, program_at, reuse_panels
+from helpers.tracing.panels import Panel, View, reuse_panels
 from helpers.tracing.sheets import Look, Sheet
-from helpers.tracing.threads import panels as thread_panels
-from helpers.tracing.threads.launches import ThreadLaunch
 
 _MAX_PANELS = 8  # of one launch
 _PAGE = 9.3  # inches
@@ -25,7 +21,6 @@ Key = dict[str, tuple[Look, str]]  # by meaning: a box and the text in it
 def draw(
     launches: list[Launch],
     chosen: list[int],
-    races: list[Race],
     program: int | None,
     warp: int | None,
     alt: str,
@@ -37,12 +32,8 @@ def draw(
         launch = launches[number]
         prefix = f"Launch {number}: " if len(launches) > 1 else ""
         x = sheet.text(0, y + 0.1, prefix + launch.kernel, 11, weight="bold")
-        its_races = [race for race in races if race.launch == number]
-        if isinstance(launch, ThreadLaunch):
-            subtitle = thread_panels.subtitle(launch, program, warp)
-            panels = thread_panels.panels_of(launch, its_races, program, warp)
-        else:
-            subtitle, panels = _subtitle(launch, program), panels_of(launch, its_races, program)
+        view = View(launch, program, None if launch.is_triton else warp)
+        subtitle, panels = view.subtitle(), view.panels()
         panels = reuse_panels(panels) if reuse else panels
         sheet.text(x + 0.15, y + 0.11, subtitle, 9, style.MUTED)
         _draw_panels(sheet, y + 0.34, panels[:_MAX_PANELS], key)
@@ -57,19 +48,6 @@ def draw(
         _remark(sheet, f"Not drawn: {units.plural(hidden, 'other launch')}. See .explore().")
     _draw_key(sheet, sheet.bottom + 0.2, key)
     return Picture(sheet.finished(), alt)
-
-
-def _subtitle(launch: Launch, program: int | None) -> str:
-    count = units.plural(launch.programs, "program")
-    if len(launch.grid) > 1:
-        count = f"{' × '.join(map(str, launch.grid))} programs"
-    if program is not None and program >= launch.programs:
-        return f"has only {count}"
-    if program is not None:
-        count = f"only {program_name(program_at(program, launch.grid))} of the {count}"
-    constants = [f"{name}={value}" for name, value in launch.constants.items()]
-    stops = [f"stopped in {program_name(a.program)}" for a in launch.accesses if not a.happened]
-    return ", ".join([count, *constants[:4], *stops])
 
 
 def _remark(sheet: Sheet, text: str) -> None:

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from gpusim.core.grid import position_at
 from helpers import units
 from helpers.show import style
-from helpers.tracing.panels import Panel, program_at
+from helpers.tracing.panels import MAX_BOXES, Panel
 from helpers.tracing.sheets import Look, Sheet
 from matplotlib.colors import to_rgb
 
 WIDTH = 7.7  # inches for a row of elements
-MAX_BOXES = 320
 MAX_MAP = 256  # elements along the side of a matrix, and stripes of a bar
 _OVERHANG = 16  # boxes for lanes beyond either end of a tensor
 
@@ -44,7 +44,7 @@ def masked_look(program: int, panel: Panel) -> Look:
 
 
 def label_of(program: int, grid: tuple[int, ...]) -> str:
-    return ",".join(map(str, program_at(program, grid)))
+    return ",".join(map(str, position_at(program, grid)))
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,8 @@ import torch
 from gpusim import fake_torch_cuda
 from gpusim.core.libraries import is_library
 from gpusim.core.source import Line
-from gpusim.fake_torch_cuda import Part, Work
-from gpusim.fake_torch_cuda.placement import Elements
+from gpusim.fake_torch_cuda import StorageBytes, Work
+from gpusim.fake_torch_cuda.placement import TensorBytes
 
 # Who last wrote a byte. An operator's result gets the highest among its inputs.
 CONSTANT, INPUT, KERNEL = range(3)
@@ -28,26 +28,26 @@ _COPIES = ("copy_", "clone", "_to_copy")
 class Authorship:
     """Who made a call's result, and whatever it changed in its arguments."""
 
-    torch_ops: list[str]  # the operators that had a hand in it, and "item" or the like for Python
-    kernels_wrote: bool  # any of it
+    torch_ops: list[str]  # the operators that contributed; "item" or the like if Python did
+    kernels_wrote: bool  # whether kernels wrote any part of it
     moved_by_torch: int  # elements of an input that are in a new place, and that no kernel wrote
 
 
 @dataclass
 class _History:
-    """Of one storage."""
+    """Who wrote each byte of one storage, and which torch operators contributed to it."""
 
     writers: np.ndarray
     ops: dict[str, None] = field(default_factory=dict)  # an ordered set
 
 
 class Provenance:
-    """Watches the card."""
+    """A watcher for `fake_torch_cuda.watched_by`."""
 
     def __init__(self, inputs: Sequence[torch.Tensor]) -> None:
         self._inputs = [x.clone().flatten() for x in inputs]
         self._histories: WeakKeyDictionary[torch.UntypedStorage, _History] = WeakKeyDictionary()
-        self._in_python: dict[str, None] = {}  # how values got there; they may go on anywhere
+        self._in_python: dict[str, None] = {}  # the operators behind values that Python has read
 
     def __call__(self, work: Work) -> None:
         ops = {op: None for part in work.reads for op in self._history(part).ops}
@@ -65,7 +65,7 @@ class Provenance:
         else:
             self._write(work, source, ops if work.name in _COPIES else ops | {work.name: None})
 
-    def _history(self, part: Part) -> _History:
+    def _history(self, part: StorageBytes) -> _History:
         history, size = self._histories.get(part.storage), part.storage.nbytes()
         if history is None:  # made before the call, or from a list or an array
             writer = INPUT if fake_torch_cuda.holds(part.storage) else CONSTANT
@@ -74,8 +74,8 @@ class Provenance:
             history.writers = np.pad(history.writers, (0, size - len(history.writers)))
         return history
 
-    def _writers(self, part: Part) -> np.ndarray:
-        assert isinstance(part.extent, Elements)
+    def _writers(self, part: StorageBytes) -> np.ndarray:
+        assert isinstance(part.extent, TensorBytes)
         return part.extent.within(self._history(part).writers)
 
     def _write(self, work: Work, writer: int, ops: dict[str, None]) -> None:
@@ -85,11 +85,11 @@ class Provenance:
             history.ops |= ops | self._in_python
 
     def authorship(self, outputs: Sequence[torch.Tensor], in_python: bool) -> Authorship:
-        """Of `outputs`, and with `in_python`, of a result that is not a tensor too."""
+        """Who made `outputs`. `in_python` says that the result also holds Python numbers."""
         ops, kernels_wrote, moved = dict(self._in_python) if in_python else {}, False, 0
         for x in outputs:
-            ops |= self._history(Part.of(x)).ops
-            writers = torch.from_numpy(self._writers(Part.of(x))[..., 0].flatten())
+            ops |= self._history(StorageBytes.of(x)).ops
+            writers = torch.from_numpy(self._writers(StorageBytes.of(x))[..., 0].flatten())
             kernels_wrote |= bool((writers == KERNEL).any())
             if (writers == INPUT).any():
                 moved += int(((writers == INPUT) & ~self._as_in_an_input(x.flatten())).sum())

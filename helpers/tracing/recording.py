@@ -8,12 +8,10 @@ from typing import Any
 import torch
 from gpusim import fake_torch_cuda
 from gpusim.core import launching
-from gpusim.core.access_log import AccessRecorder
-from gpusim.core.faults import Undefined
-from gpusim.core.launch_record import Layout
+from gpusim.core.access_log import Layout
+from gpusim.core.faults import OutOfBounds, Undefined
 from gpusim.fake_torch_cuda.placement import dense
-from gpusim.ptx.launching import ThreadRun
-from gpusim.triton_ir import OutOfBounds, autotuning
+from gpusim.triton_ir import autotuning
 from gpusim.worker.replies import plain
 from helpers.tracing.provenance import Provenance
 from torch.utils._pytree import tree_leaves
@@ -34,7 +32,7 @@ class _Calls(launching.Observer):
             self.torch_ops.append(work.name)
 
     def launch(self, run: launching.Run) -> None:
-        if not isinstance(run, ThreadRun):
+        if run.is_triton:
             self.specialisations.add(run.code.hash)
 
 
@@ -42,13 +40,13 @@ def record(fn: Callable[..., Any], args: tuple, kwargs: dict[str, Any]) -> dict[
     """Call `fn` on the model of the card, and return all that a `Trace` is made of."""
     with fake_torch_cuda.set_aside():
         inputs = dense((args, kwargs))
-        accesses, calls, provenance, result = AccessRecorder(), _Calls(), Provenance(inputs), None
+        tracer, calls, provenance, result = launching.Tracer(), _Calls(), Provenance(inputs), None
     with (
-        launching.observed_by(accesses),
+        launching.observed_by(tracer),
         launching.observed_by(calls),
         fake_torch_cuda.watched_by(calls),
         fake_torch_cuda.watched_by(provenance),
-        autotuning.noting() as tuned,
+        autotuning.recording_choices() as tuned,
         suppress(OutOfBounds, Undefined),
     ):
         result = fn(*args, **kwargs)
@@ -64,12 +62,26 @@ def record(fn: Callable[..., Any], args: tuple, kwargs: dict[str, Any]) -> dict[
                 for name, value in named
                 if isinstance(value, torch.Tensor)
             },
-            **accesses.packed(),
+            "launches": [_with_plain_arguments(launch) for launch in tracer.packed()],
+            "out_of_bounds": [dataclasses.asdict(error) for error in tracer.out_of_bounds],
             "torch_ops": calls.torch_ops,
             "specialisations": calls.specialisations,
             "tuned": tuned,
             "authorship": dataclasses.asdict(provenance.authorship(outputs, in_python)),
         }
+
+
+def _with_plain_arguments(launch: dict[str, Any]) -> dict[str, Any]:
+    """A launch's constants and options may be any objects, and a worker returns only plain data."""
+
+    def constant(value: Any) -> Any:
+        value = getattr(value, "value", value)  # a tl.constexpr
+        return plain(value, otherwise=lambda other: getattr(other, "__name__", str(other)))
+
+    return launch | {
+        "constants": plain(launch.get("constants", {}), otherwise=constant),
+        "options": plain(launch.get("options", {}), otherwise=repr),
+    }
 
 
 def record_anywhere(fn: Callable[..., Any], args: tuple, kwargs: dict[str, Any]) -> dict[str, Any]:

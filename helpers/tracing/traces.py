@@ -1,20 +1,17 @@
 """What `trace` returns."""
 
 from collections import Counter, defaultdict
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
-from gpusim.core.faults import ThreadOutOfBounds
-from gpusim.core.launch_record import Launch, Layout
+from gpusim.core.access_log import Layout
+from gpusim.core.faults import OutOfBounds
+from gpusim.core.launch_record import Launch
 from gpusim.core.source import Line
-from gpusim.triton_ir import OutOfBounds
-from gpusim.triton_ir.program_races import Race, find_races
 from helpers import units
 from helpers.show.display import Notice, Picture, Table, table
 from helpers.tracing.provenance import Authorship
-from helpers.tracing.threads.launches import ThreadLaunch
 
 if TYPE_CHECKING:
     from helpers.show.widgets import Explorer
@@ -41,17 +38,12 @@ class Trace:
         # The arguments are as the call left them. The result is None if the call was stopped.
         self.result, self.args, self.kwargs = record["values"]
         self.printed = printed
-        self.launches = [
-            ThreadLaunch(data) if "block" in data else Launch.unpacked(data)
-            for data in record["launches"]
-        ]
-        self._of_threads = [launch for launch in self.launches if isinstance(launch, ThreadLaunch)]
-        # In CUDA C++: unwritten memory that is read, barriers that threads disagree about...
-        self.undefined = [fault for launch in self._of_threads for fault in launch.undefined]
+        self.launches = [Launch.unpacked(data, i) for i, data in enumerate(record["launches"])]
+        self.races = [race for launch in self.launches for race in launch.races]
+        # In CUDA C++: reads of unwritten memory, barriers that only some threads reach...
+        self.undefined = [fault for launch in self.launches for fault in launch.undefined]
         self.out_of_bounds = [
-            (ThreadOutOfBounds if "thread" in fields else OutOfBounds)(
-                **fields | {"where": Line(**fields["where"])}
-            )
+            OutOfBounds(**fields | {"where": Line(**fields["where"])})
             for fields in record["out_of_bounds"]
         ]
         # What torch did, in order: "empty_like", "add"... and "numpy", "tolist" or "item" where
@@ -62,16 +54,6 @@ class Trace:
         # The configurations that autotuners had, and whether each was chosen.
         self.tuned: list[tuple[tuple[str, str], bool]] = record["tuned"]
         self._layouts = {name: Layout(*at) for name, at in record["layouts"].items()}
-
-    @cached_property
-    def races(self) -> list[Race]:
-        return [
-            race
-            for i, launch in enumerate(self.launches)
-            for race in (
-                launch.races(i) if isinstance(launch, ThreadLaunch) else find_races(launch, i)
-            )
-        ]
 
     @property
     def bytes_read(self) -> int:
@@ -98,17 +80,17 @@ class Trace:
     @property
     def shared_atomics(self) -> int:
         """The same for the shared memory of CUDA C++ kernels."""
-        return sum(launch.shared_atomics for launch in self._of_threads)
+        return sum(launch.shared_atomics for launch in self.launches)
 
     @property
     def bank_conflicts(self) -> int:
         """The passes over shared memory beyond the least that each warp's access needs."""
-        return sum(launch.bank_conflicts for launch in self._of_threads)
+        return sum(launch.bank_conflicts for launch in self.launches)
 
     def by_line(self) -> Table:
-        """What each line of the CUDA C++ kernels cost, in all launches together."""
+        """What each line of the kernels cost, in all launches together."""
         lines: dict[Line, Counter[str]] = defaultdict(Counter)
-        for launch in self._of_threads:
+        for launch in self.launches:
             for line, counts in launch.costs.items():
                 lines[line].update(counts)
         shown = [name for name in COUNTS if any(counts[name] for counts in lines.values())]
@@ -144,10 +126,10 @@ class Trace:
         layout = self._layout(which)
         counts = np.zeros(layout.span, np.int64)
         for launch in self.launches:
-            _, address, width = launch.lanes("load")
+            _, thread, address, width = launch.lanes("load")
             first = np.maximum((address - layout.address) // layout.itemsize, 0)
             stop = np.minimum(-((layout.address - address - width) // layout.itemsize), layout.span)
-            pairs = launch.programs_of("load") * layout.span + first
+            pairs = thread // launch.pitch * layout.span + first
             covered = stop - first  # a wide load covers several elements
             parts = [pairs[covered > i] + i for i in range(covered.max(initial=0))]
             distinct = np.unique(np.concatenate([pairs[:0], *parts]))
@@ -164,7 +146,7 @@ class Trace:
         first = layout.address + layout.offsets() * layout.itemsize
         counts = np.zeros(layout.shape, np.int64)
         for launch in self.launches:
-            _, address, width = launch.lanes(kind)
+            *_, address, width = launch.lanes(kind)
             counts += np.searchsorted(np.sort(address), first + layout.itemsize)
             counts -= np.searchsorted(np.sort(address + width), first, side="right")
         return torch.from_numpy(counts)
@@ -181,7 +163,7 @@ class Trace:
             parts.append(f"made {units.plural(self.atomics, 'atomic update')}")
         launches = units.plural(len(self.launches), "launch")
         text = f"{launches} {', '.join(parts[:-1])} and {parts[-1]}."
-        if any(launch.shared for launch in self._of_threads):
+        if any(launch.shared for launch in self.launches):
             updates = f"{units.plural(self.shared_atomics, 'atomic update')} and "
             conflicts = units.plural(self.bank_conflicts, "bank conflict")
             text += f" Shared memory had {updates * bool(self.shared_atomics)}{conflicts}."
@@ -226,7 +208,7 @@ class Trace:
         drawn = sorted(chosen[:_MAX_DRAWN])
         what = f"How many {self._unit}s read each" if reuse else f"Which {self._unit} touched which"
         alt = f"{what} element of each tensor. {self!r}"
-        return drawing.draw(self.launches, drawn, self.races, program, warp, alt, reuse)
+        return drawing.draw(self.launches, drawn, program, warp, alt, reuse)
 
     @property
     def _unit(self) -> str:
@@ -263,8 +245,7 @@ def _fault_notice(title: str, message: str) -> Notice:
     return Notice("bad", title, " ".join(words), "\n".join(code))
 
 
-def only_launch(trace: Trace) -> ThreadLaunch:
-    """The launch of a call that makes just one, of CUDA C++."""
+def only_launch(trace: Trace) -> Launch:
+    """The launch of a call that makes just one."""
     (launch,) = trace.launches
-    assert isinstance(launch, ThreadLaunch)
     return launch

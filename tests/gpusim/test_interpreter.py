@@ -14,8 +14,7 @@ import torch
 import triton
 import triton.language as tl
 from gpusim.core import launching
-from gpusim.core.memory import KernelFault
-from gpusim.triton_ir import OutOfBounds
+from gpusim.core.faults import KernelFault, OutOfBounds
 from hypothesis import example, given
 from hypothesis import strategies as st
 

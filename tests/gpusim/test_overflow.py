@@ -5,8 +5,8 @@ import random
 import pytest
 import torch
 from gpusim.core import launching
+from gpusim.core.faults import Overflow
 from gpusim.ptx import machine
-from gpusim.ptx.overflow import Overflow
 from helpers.exercises import long_inputs
 from support.cuda_text import kernel
 

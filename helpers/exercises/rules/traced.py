@@ -6,20 +6,19 @@ must be on the card, and streams and graph captures must be used safely.
 
 import math
 from collections.abc import Callable
-from typing import Any, TypeGuard
+from typing import Any
 
 import torch
 from gpusim import worker
 from gpusim.core import launching
-from gpusim.core.faults import Undefined
+from gpusim.core.faults import OutOfBounds, Undefined
 from gpusim.core.pytrees import same_bits, tensors_in
-from gpusim.triton_ir import OutOfBounds
 from helpers import compiling
 from helpers.compare import Mismatch
 from helpers.exercises.answer import Answer
 from helpers.exercises.failures import Wrong
 from helpers.exercises.rules.calls import Case
-from helpers.tracing import Launch, Race, ThreadLaunch, Trace
+from helpers.tracing import Race, Trace
 
 _LUCKY_ORDER = (
     "It came out right once, but a GPU serves atomics in any order, and in another it is wrong."
@@ -27,15 +26,6 @@ _LUCKY_ORDER = (
 # Values for masked-off lanes, which the simulator otherwise fills with 0. It takes both, since a
 # maximum ignores a NaN, and a product with 0 hides any other number.
 JUNK = (101, math.nan)
-
-
-def is_cuda(launch: Launch) -> TypeGuard[ThreadLaunch]:
-    """Whether the kernel is written in CUDA C++, and not in Triton."""
-    return isinstance(launch, ThreadLaunch)
-
-
-def cuda_launches(trace: Trace) -> list[ThreadLaunch]:
-    return list(filter(is_cuda, trace.launches))
 
 
 def first_fault(trace: Trace) -> OutOfBounds | Race | Undefined | None:
@@ -48,7 +38,7 @@ def first_fault(trace: Trace) -> OutOfBounds | Race | Undefined | None:
     # A race and a read of unwritten memory can each cause the other, so take the earlier.
     if trace.races:
         until_race = trace.launches[: trace.races[0].launch + 1]
-        if not any(launch.unwritten_first for launch in filter(is_cuda, until_race)):
+        if not any(launch.unwritten_first for launch in until_race):
             return trace.races[0]
     return trace.undefined[0] if trace.undefined else None
 
@@ -87,7 +77,7 @@ def check_atomic_orders(
     answer: Answer, case: Case, trace: Trace, mismatch: Callable[[Any], Mismatch | None]
 ) -> None:
     """Raise Wrong if the result is wrong when the atomics of CUDA C++ come in another order."""
-    if any(launch.atomics or launch.shared_atomics for launch in cuda_launches(trace)):
+    if any(x.atomics or x.shared_atomics for x in trace.launches if not x.is_triton):
         for order in (1, 2):
             if wrong := mismatch(answer.call(*case, atomic_order=order)):
                 raise Wrong(f"{_LUCKY_ORDER} {wrong.reason}", wrong.detail)
@@ -102,7 +92,7 @@ def trials_change_the_result(answer: Answer) -> bool:
 
 
 def _has_masked_loads(trace: Trace) -> bool:
-    in_triton = (launch for launch in trace.launches if not is_cuda(launch))
+    in_triton = (launch for launch in trace.launches if launch.is_triton)
     accesses = (access for launch in in_triton for access in launch.accesses)
     return any(access.kind == "load" and not access.active.all() for access in accesses)
 

@@ -12,10 +12,8 @@ import torch
 from gpusim import worker
 from gpusim.core import launching
 from gpusim.core.errors import Unavailable
-from gpusim.core.faults import Undefined
-from gpusim.core.memory import KernelFault
+from gpusim.core.faults import KernelFault, OutOfBounds, Undefined
 from gpusim.ptx import machine
-from gpusim.triton_ir import OutOfBounds
 from helpers import DEVICE
 from helpers.cuda_cpp import CompileError, compiler
 from helpers.cuda_cpp.resources import Limits, Resources

@@ -29,7 +29,7 @@ FLAG = """__shared__ volatile int flag; __shared__ int data; if (t == 0) flag = 
 def test_a_race_names_its_lines_blocks_and_threads():
     (race,) = traced(TILE + "out[b * 64 + t] = s[63 - t];", (2, 64), 128).races
     assert (race.kind, race.space, race.between) == ("read-write", "shared", "warps")
-    assert (race.tensor, race.index, race.threads) == ("s", 0, ((0,), (63,)))
+    assert (race.tensor, race.index, race.parties) == ("s", 0, ("thread 0 of block 0", "thread 63"))
     assert [access.where.number for access in race.accesses] == [3, 4]
     assert "thread 0 of block 0 stores to s[0] in shared memory, and thread 63 loads it" in str(
         race
@@ -421,7 +421,9 @@ def test_the_counting_rules_in_plain_python():
         threads = np.sort(rng.choice(200, rng.integers(1, 200), replace=False))
         addresses = 4 * rng.integers(0, rng.integers(1, 500), len(threads))
         warps = [set(addresses[threads // 32 == w].tolist()) for w in set(threads // 32)]
-        assert costs.sectors(threads, addresses) == sum(len({a // 32 for a in w}) for w in warps)
+        assert costs.sectors(addresses, threads // 32) == sum(
+            len({a // 32 for a in w}) for w in warps
+        )
         passes = [np.bincount([a // 4 % 32 for a in warp]).max() for warp in warps]
         assert costs.bank_conflicts(threads, addresses, 4, "load") == sum(passes) - len(warps)
 

@@ -3,7 +3,7 @@ import pytest
 import torch
 import triton
 import triton.language as tl
-from helpers.tracing.panels import panels_of
+from helpers.tracing.panels import View
 
 
 @triton.jit
@@ -24,13 +24,13 @@ def words(picture):
 
 def test_panels_hold_owners_masked_lanes_and_races():
     run = helpers.trace(scatter, torch.ones(10), shift=3)
-    load, store = panels_of(run.launches[0], run.races, None)
+    load, store = View(run.launches[0], None).panels()
     assert load.touched.program.tolist() == [0, 0, 0, 0, 1, 1, 1, 1, 2, 2]
     assert load.masked.by_index() == {10: [2], 11: [2]}
     assert store.touched.by_index() == {0: [0, 1], 1: [2]}
     assert (load.racing.tolist(), store.racing.tolist()) == ([], [0, 1])
     assert {"load src", "×2", "race", "masked lane"} <= set(words(run.draw()))
-    alone, _ = panels_of(run.launches[0], run.races, 2)
+    alone, _ = View(run.launches[0], 2).panels()
     assert (alone.touched.index.tolist(), alone.cost) == ([8, 9], "8 bytes, 1 sector")
 
 
