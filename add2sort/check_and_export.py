@@ -7,8 +7,8 @@ from pathlib import Path
 from add2sort.classroom.sandbox import Sandbox
 from gpusim.worker import confine
 from helpers.course.check import judge
-from helpers.course.judge import exporting, leaderboard, sources
-from helpers.course.judge.standard import LEADERBOARDS
+from helpers.course.judge import exporting, leaderboard, python_file
+from helpers.course.judge.standard_problems import LEADERBOARDS
 from helpers.files import create_file
 from helpers.show.display import printable
 
@@ -28,7 +28,7 @@ def export(file: Path, problem: str, out: Path) -> int:
     if file.is_file() and file.stat().st_size > leaderboard.LARGEST_FILE:
         return _refuse(file, [leaderboard.Objection(leaderboard.TOO_LARGE)])
     name = LEADERBOARDS[problem]
-    entry = exporting.exported(sources.read(file), name)
+    entry = exporting.exported(python_file.read(file), name)
     if entry.objections:
         return _refuse(file, entry.objections)
     content = entry.text.encode()

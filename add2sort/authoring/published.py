@@ -7,7 +7,7 @@ from pathlib import Path
 from add2sort.benchmarks import ratios
 from helpers import paths, units
 from helpers.bench import plots
-from helpers.bench.runs import Run, load_run, recorded_runs
+from helpers.bench.run_files import Run, load_run, recorded_runs
 from helpers.files import replace_file
 from helpers.show.display import Table
 

@@ -9,7 +9,7 @@ import torch
 from add2sort.benchmarks import ratios, suites
 from helpers import device
 from helpers.bench import cards, plots
-from helpers.bench.runs import FORMAT, Run, save_run
+from helpers.bench.run_files import FORMAT, Run, save_run
 from helpers.bench.sweeps import Sweep, sweep
 from helpers.files import create_file
 from helpers.kernels.cub_versions import available_cubs

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from helpers import units
 from helpers.bench.disturbance import EXPLANATION
-from helpers.bench.runs import Run
+from helpers.bench.run_files import Run
 from helpers.bench.sweep_results import Sweep, disturbance_notes, ratio_text
 from helpers.bench.timing import Clock
 from helpers.distributions import HARD, MAIN, REPEATED

@@ -11,8 +11,8 @@ It is also the only way to simulate a kernel from a process that runs kernels on
 
 import functools
 
+from gpusim.worker.call_errors import CannotSend, Crashed, Raised, TimedOut, WorkerError
 from gpusim.worker.client import Worker, confine
-from gpusim.worker.errors import CannotSend, Crashed, Raised, TimedOut, WorkerError
 
 __all__ = ["CannotSend", "Crashed", "Raised", "TimedOut", "Worker", "WorkerError", "confine", "get"]
 

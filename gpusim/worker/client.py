@@ -20,7 +20,7 @@ from gpusim.core import libraries
 from gpusim.core.errors import NeedsGPU, Unavailable
 from gpusim.core.source import Line, shown_briefly
 from gpusim.worker import channel, processes, replies, requests
-from gpusim.worker.errors import Crashed, Raised, TimedOut
+from gpusim.worker.call_errors import Crashed, Raised, TimedOut
 
 KINDS = ("interpreter", "gpu")
 _START_SECONDS, _EXIT_SECONDS = 300, 10

@@ -23,7 +23,7 @@ from gpusim.core import text
 from gpusim.core.libraries import is_library
 from gpusim.triton_ir import triton_internals
 from gpusim.worker import tensors
-from gpusim.worker.errors import CannotSend
+from gpusim.worker.call_errors import CannotSend
 
 MAX_NAMED_BYTES = 16_000_000  # of one tensor that a function names, rather than is passed
 # Where the caller has no GPU, its device is the CPU. In a worker that becomes the card.

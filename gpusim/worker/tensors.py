@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from gpusim.core import text
 from gpusim.worker import codec
-from gpusim.worker.errors import CannotSend
+from gpusim.worker.call_errors import CannotSend
 
 MAX_BYTES = 256_000_000
 _WHOLE_BYTES = 1 << 20  # of a larger storage, only the part that its views cover is sent

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from helpers import units
 from helpers.bench import plots
-from helpers.bench.runs import Run, load_run, recorded_runs
+from helpers.bench.run_files import Run, load_run, recorded_runs
 from helpers.bench.sweep_results import Sweep, disturbance_notes, ratio_text
 from helpers.show import style
 from helpers.show.display import Picture, Table, printable

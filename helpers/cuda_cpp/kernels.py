@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 from gpusim.core.grid import LaunchConfig
 from gpusim.ptx.program import short_name
 from helpers import device
-from helpers.cuda_cpp import builds, settings
+from helpers.cuda_cpp import builds, launch_config
 from helpers.cuda_cpp.builds import Build
 from helpers.cuda_cpp.resources import Occupancy, Resources
 
@@ -131,7 +131,7 @@ class Kernel:
         return builds.build(self._family._sources, card.arch, self._instance)
 
     def __getitem__(self, given: Any) -> Callable[..., None]:
-        return functools.partial(self._launch, settings.parse(self.__name__, given))
+        return functools.partial(self._launch, launch_config.parse(self.__name__, given))
 
     def _launch(self, chosen: LaunchConfig, /, *args: Any, **named: Any) -> None:
         if named or len(args) != len(self.parameters):
@@ -146,7 +146,7 @@ class Kernel:
         function, fitting = self._on[card]
         if chosen[1:] not in fitting:
             needs = self._build(card).resources(self.__name__)
-            settings.check_fit(self.__name__, chosen, needs, card.limits)
+            launch_config.check_fit(self.__name__, chosen, needs, card.limits)
             fitting.add(chosen[1:])
         function.launch(chosen, args, values)
 
@@ -160,9 +160,9 @@ class Kernel:
 
     def occupancy(self, threads: int | tuple[int, ...], shared_bytes: int = 0) -> Occupancy:
         """How many blocks with these launch settings fit on one multiprocessor at once."""
-        chosen, card = settings.parse(self.__name__, (1, threads, shared_bytes)), card_for()
+        chosen, card = launch_config.parse(self.__name__, (1, threads, shared_bytes)), card_for()
         needs = self.resources
-        settings.check_fit(self.__name__, chosen, needs, card.limits)
+        launch_config.check_fit(self.__name__, chosen, needs, card.limits)
         return needs.occupancy(math.prod(chosen.block), chosen.shared, card.limits, card.arch)
 
     @property

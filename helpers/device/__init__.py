@@ -9,7 +9,7 @@ import sys
 
 from gpusim import FAKE_CUDA, StandInDevice
 from gpusim.core.errors import NeedsGPU as NeedsGPU
-from helpers.device.machine import findings, inspect_machine
+from helpers.device.inspection import findings, inspect_machine
 
 _REQUESTED = os.environ.get("ADD2SORT_MODE") or "auto"
 if _REQUESTED not in ("auto", "no-gpu"):

@@ -15,7 +15,7 @@ from torch.autograd import forward_ad
 
 FLOAT_TYPES = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 KEY_TYPES = (*FLOAT_TYPES, torch.int32, torch.int64)
-# As in `helpers.device.machine`, from which `add2sort export` cannot copy code.
+# As in `helpers.device.inspection`, from which `add2sort export` cannot copy code.
 OLDEST_CAPABILITY = (7, 5)
 
 

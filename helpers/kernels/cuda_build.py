@@ -23,7 +23,7 @@ import torch
 from filelock import FileLock
 from gpusim.core.errors import Unavailable
 from helpers import device
-from helpers.device.machine import OLDEST_CAPABILITY
+from helpers.device.inspection import OLDEST_CAPABILITY
 from helpers.device.toolkit import Toolkit
 
 PLACEHOLDER = "LIBRARY_NAME"

@@ -13,30 +13,30 @@ from add2sort import cli
 from add2sort.authoring import published
 from add2sort.benchmarks import suites
 from helpers import files, paths
-from helpers.bench import cards, runs
+from helpers.bench import cards, run_files
 from support import DATA, measurements
 
 
 @pytest.fixture
 def saved(tmp_path):
-    return runs.save_run(measurements.run(), tmp_path)
+    return run_files.save_run(measurements.run(), tmp_path)
 
 
 def test_a_run_comes_back_as_it_was_saved(saved):
-    [sweep] = runs.load_run(saved).sweeps
+    [sweep] = run_files.load_run(saved).sweeps
     assert sweep.seconds("add", 10**8) == 1e-3
     assert sweep.gaps == measurements.sweep().gaps
     assert sweep.origin == sweep.points[0].timing.origin == "recorded on Test Card"
 
 
 def test_a_file_in_format_1_opens():
-    run = runs.load_run(DATA / "run_format_1.json")
+    run = run_files.load_run(DATA / "run_format_1.json")
     assert run.sweep("add, float16").speedups("add", "torch.add")[10**6] == pytest.approx(2)
 
 
 def test_saving_again_overwrites_nothing(saved, tmp_path):
     saved.write_text("an earlier run")
-    again = runs.save_run(measurements.run(), tmp_path)
+    again = run_files.save_run(measurements.run(), tmp_path)
     assert again.name == "test-card-2026-01-02-2.json"
     assert saved.read_text() == "an earlier run"
 
@@ -56,9 +56,9 @@ def test_a_failed_write_leaves_nothing_behind(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_run_saved_again_on_windows_is_the_same(saved, encoding):
-    clean = runs.load_run(saved)
+    clean = run_files.load_run(saved)
     saved.write_bytes(saved.read_text().replace("\n", "\r\n").encode(encoding))
-    assert runs.load_run(saved) == clean
+    assert run_files.load_run(saved) == clean
 
 
 @pytest.mark.parametrize(
@@ -76,7 +76,7 @@ def test_a_run_saved_again_on_windows_is_the_same(saved, encoding):
         (lambda text: text.replace('"contender": "add"', '"contender": "x"'), "`x` has a time"),
         (lambda text: text.replace('"size": 1000000,', f'"size": {10**400},'), "out of all range"),
         (lambda text: text.replace('"median": 0.001,', '"median": 1e-320,'), "out of all range"),
-        (lambda text: " " * (runs.LARGEST_FILE + 1), "over 20 MB"),
+        (lambda text: " " * (run_files.LARGEST_FILE + 1), "over 20 MB"),
     ],
 )
 def test_a_bad_run_file_gets_a_clear_message(saved, capsys, damage, said):
@@ -134,8 +134,8 @@ def test_own_keys_are_read_however_they_were_saved(tmp_path, array):
 
 
 def test_the_headline_does_not_move_to_a_new_card(tmp_path, monkeypatch):
-    headline = runs.load_run(shutil.copy(paths.RUNS / published.HEADLINE_RUN, tmp_path))
-    runs.save_run(replace(headline, card="NVIDIA RTX 4090"), tmp_path)
+    headline = run_files.load_run(shutil.copy(paths.RUNS / published.HEADLINE_RUN, tmp_path))
+    run_files.save_run(replace(headline, card="NVIDIA RTX 4090"), tmp_path)
     monkeypatch.setattr(paths, "RUNS", tmp_path)
     readme, benchmarks = published.pages().values()
     assert f"cold L2, on {headline.card}." in readme and "on NVIDIA RTX 4090" not in readme
@@ -204,7 +204,7 @@ def test_bench_races_own_keys_and_saves_the_run(tmp_path):
     keys[::7] = -np.nan
     np.save(tmp_path / "keys.npy", keys)
     assert cli.main(["bench", "--keys", str(tmp_path / "keys.npy"), "--out", str(tmp_path)]) == 0
-    [sweep] = runs.load_run(next(tmp_path.glob("*.json"))).sweeps
+    [sweep] = run_files.load_run(next(tmp_path.glob("*.json"))).sweeps
     assert {"radix_sort", "cub_sort", "fast_sort"} <= sweep.at(50_000).keys()
     assert list(tmp_path.glob("*.png"))
 

@@ -8,7 +8,7 @@ import pytest
 from add2sort.doctor import doctor
 from helpers import device, paths
 from helpers.device import toolkit
-from helpers.device.machine import Machine, findings
+from helpers.device.inspection import Machine, findings
 
 GOOD = Machine(
     system="Linux",

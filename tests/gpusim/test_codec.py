@@ -8,7 +8,7 @@ import pytest
 import torch
 from gpusim.core.poison import bits
 from gpusim.worker import codec, replies, tensors
-from helpers.bench import records
+from helpers.bench import serialisation
 from helpers.bench.sweep_results import Sweep
 from helpers.report import Report
 from hypothesis import given
@@ -21,7 +21,7 @@ def as_reply(value):
 
 
 def as_recording(value):
-    return records.decode(json.loads(records.to_text(records.encode(value))))
+    return serialisation.decode(json.loads(serialisation.to_text(serialisation.encode(value))))
 
 
 def as_call(value):
@@ -78,21 +78,23 @@ def test_a_reply_can_name_no_class(header):
 def test_a_recording_keeps_measurements_and_the_tensors_in_them():
     report = Report(False, "measured on nothing", (torch.arange(4.0)[::2],), 1)
     sweep, back = as_recording((measurements.sweep(), report))
-    expected = json.dumps(records.to_fields(measurements.sweep())).replace("measured", "recorded")
-    assert isinstance(sweep, Sweep) and records.to_fields(sweep) == json.loads(expected)
+    expected = json.dumps(serialisation.to_fields(measurements.sweep())).replace(
+        "measured", "recorded"
+    )
+    assert isinstance(sweep, Sweep) and serialisation.to_fields(sweep) == json.loads(expected)
     assert (back.message, back.inputs[0].tolist(), back.position) == (report.message, [0, 2], 1)
 
 
 def test_what_cannot_be_recorded_is_refused():
     with pytest.raises(TypeError, match="a range cannot"):
-        records.encode([range(3)])
+        serialisation.encode([range(3)])
     with pytest.raises(ValueError, match="20,000 elements"):
-        records.encode(torch.empty(20_001))
+        serialisation.encode(torch.empty(20_001))
 
 
 @pytest.mark.parametrize("seconds", [0.0, -1.0, float("inf"), float("nan")])
 def test_a_time_that_cannot_be_is_refused(seconds):
-    fields = records.to_fields(measurements.sweep())
+    fields = serialisation.to_fields(measurements.sweep())
     fields["points"][1]["timing"]["call"]["median"] = seconds
     with pytest.raises(ValueError, match="points.1.timing.call.median"):
-        records.from_fields(Sweep, as_reply(fields))
+        serialisation.from_fields(Sweep, as_reply(fields))

@@ -7,8 +7,8 @@ import nbformat
 import pytest
 from add2sort.authoring import build, editions, published
 from helpers import paths
-from helpers.bench import records
-from helpers.bench.runs import recorded_runs
+from helpers.bench import serialisation
+from helpers.bench.run_files import recorded_runs
 from helpers.bench.sweeps import Sweep
 from helpers.checks import exercises_of
 from helpers.course import contents
@@ -72,7 +72,7 @@ def test_each_experiment_has_a_recording_of_its_present_code(source):
     recordings = {path.stem: json.loads(path.read_bytes()) for path in files}
     assert {name: one["code"] for name, one in recordings.items()} == experiments_in(source)
     for recording in recordings.values():
-        result = records.decode(recording["result"])
+        result = serialisation.decode(recording["result"])
         for part in result if isinstance(result, list | tuple) else [result]:
             assert not isinstance(part, Sweep) or not (part.gaps or part.interrupted)
 

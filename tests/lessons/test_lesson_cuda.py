@@ -8,7 +8,7 @@ from gpusim import worker
 from helpers import device
 from helpers.checks.lesson10 import SORT_BY_CELL_SOURCE
 from helpers.checks.lesson10_pairs import judge_pairs
-from helpers.device.machine import Finding
+from helpers.device.inspection import Finding
 from helpers.exercises import Answer, cuda_answers, cuda_edits, mark
 from helpers.exercises.cuda_edits import compile_if_edited
 from helpers.kernels import load_cuda

@@ -1,6 +1,6 @@
 """Made-up measurements, for tests of what is done with them."""
 
-from helpers.bench.runs import FORMAT, Run
+from helpers.bench.run_files import FORMAT, Run
 from helpers.bench.sweep_results import Gap, Point, Sweep
 from helpers.bench.timing import Quantiles, Timing
 

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, TextIO
 
 import torch
 from helpers import device, paths
-from helpers.bench import records, timing
+from helpers.bench import serialisation, timing
 from helpers.course.experiments.fingerprints import FILES, fingerprint, value_digests
 from helpers.course.experiments.kernel_files import KernelFiles
 from helpers.course.experiments.taint import NOT_YOURS, Taint
@@ -111,10 +111,10 @@ class experiment:
                 "triton": device.MACHINE.triton,
                 **digests,
                 "printed": printed.getvalue(),
-                "result": records.encode(result),
+                "result": serialisation.encode(result),
             }
             path = Path(os.environ[RECORD_INTO]) / f"{self.name}.json"
-            replace_file(path, records.to_text(recording).encode())
+            replace_file(path, serialisation.to_text(recording).encode())
         return result
 
     def _replay(self, why: str) -> Any:
@@ -124,7 +124,7 @@ class experiment:
                 f"`{self.name}` needs a GPU, and the course has no recording of it"
             )
         self.origin = f"recorded on {recording['card']}"
-        result, printed = records.decode(recording["result"]), recording["printed"]
+        result, printed = serialisation.decode(recording["result"]), recording["printed"]
         if changes := _changes(self._digests(), recording):
             text = f"{changes} What follows is the course's own version, {self.origin}."
             self.origin += timing.OTHER_CODE

@@ -14,9 +14,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from types import ModuleType
 
-from helpers.course.judge import sources, standalone_cuda
+from helpers.course.judge import python_file, standalone_cuda
 from helpers.course.judge.leaderboard import FORBIDDEN_WORD
-from helpers.course.judge.sources import Edit, PythonFile
+from helpers.course.judge.python_file import Edit, PythonFile
 from helpers.notebook import scopes
 
 _COURSE_PACKAGES = ("gpusim.", "helpers.")
@@ -148,7 +148,7 @@ class Bundler:
 
 @functools.cache
 def _source_of(module: ModuleType) -> PythonFile:
-    return sources.read(Path(str(module.__file__)))
+    return python_file.read(Path(str(module.__file__)))
 
 
 @functools.cache

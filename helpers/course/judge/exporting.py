@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from helpers.course.judge import bundler, leaderboard
 from helpers.course.judge.bundler import Bundler, CannotBundle
 from helpers.course.judge.leaderboard import Objection
-from helpers.course.judge.sources import Edit, PythonFile
+from helpers.course.judge.python_file import Edit, PythonFile
 from helpers.notebook import scopes
 
 _HEADER = "# Made by `add2sort export`. It runs without the course."

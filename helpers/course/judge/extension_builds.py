@@ -15,7 +15,7 @@ import torch
 import triton
 import triton.testing
 from filelock import FileLock
-from helpers.exercises.rules.builds import counted
+from helpers.exercises.rules.build_counts import counted
 from helpers.kernels import cuda_build
 from helpers.kernels.cuda_build_child import set_up_nvcc
 

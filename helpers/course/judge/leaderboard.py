@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from helpers.course.judge.sources import PythonFile
+from helpers.course.judge.python_file import PythonFile
 
 LARGEST_FILE = 1_000_000  # bytes
 FORBIDDEN_WORD = "stream"

@@ -15,12 +15,12 @@ from typing import Any
 from gpusim.core.errors import Unavailable
 from gpusim.worker import Crashed, Raised, TimedOut, Worker, WorkerError
 from helpers import device
-from helpers.bench import records
+from helpers.bench import serialisation
 from helpers.bench.sweep_results import Sweep
-from helpers.course.judge import exporting, sources, worker_steps
+from helpers.course.judge import exporting, python_file, worker_steps
 from helpers.course.judge.judgement import Hazard, Judgement
 from helpers.course.judge.leaderboard import Objection
-from helpers.course.judge.standard import LEADERBOARDS, PROBLEMS
+from helpers.course.judge.standard_problems import LEADERBOARDS, PROBLEMS
 from helpers.exercises import Answer, Wrong, rules
 from helpers.exercises.rules import hazards
 from helpers.exercises.rules.configurations import WrongTuning
@@ -82,8 +82,8 @@ def examine(
     if not 0 < time_limit <= MAX_TIME_LIMIT:
         raise ValueError(f"the time limit must be above 0 and at most {MAX_TIME_LIMIT:,} seconds")
     try:
-        source = sources.read(file)
-    except sources.NotPython as error:
+        source = python_file.read(file)
+    except python_file.NotPython as error:
         return Judgement("cannot be judged", error.message, detail=error.detail)
     try:
         worker.call(worker_steps.start_up, timeout=BUILD_SECONDS)
@@ -251,7 +251,7 @@ def _add_times(submission: _SubmittedFile, sizes: Sequence[int], judgement: Judg
         when = f"At {size}, when called again and again to be timed"
         try:
             fields, restored = submission.run(worker_steps.measure_at, name, n)
-            measured = records.from_fields(Sweep, fields)
+            measured = serialisation.from_fields(Sweep, fields)
         except TimedOut:
             judgement.unchecked[f"times from {size}"] = "Timing took too long."
             break

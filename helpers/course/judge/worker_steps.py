@@ -16,10 +16,10 @@ from typing import Any
 import torch
 from gpusim.core.poison import bits
 from helpers import device, kernels
-from helpers.bench import records
+from helpers.bench import serialisation
 from helpers.bench.sweeps import Contender, Prepared, sweep
 from helpers.course.judge import extension_builds
-from helpers.course.judge.standard import PROBLEMS
+from helpers.course.judge.standard_problems import PROBLEMS
 from helpers.exercises.rules.calls import Call, Kernel
 from helpers.problems import Problem, Tensors
 
@@ -172,7 +172,7 @@ def measure_at(kernel: Kernel, problem: Problem, name: str, n: int) -> tuple[dic
     contenders: dict[str, Contender] = {SUBMISSION: Prepared(submission)}
     contenders |= {name: _with_out(peer, problem) for name, peer in _peers(name).items()}
     measured = sweep(contenders, [n], problem)
-    return records.to_fields(measured), restored
+    return serialisation.to_fields(measured), restored
 
 
 def _with_out(peer: Callable[..., torch.Tensor], problem: Problem) -> Prepared:

@@ -14,7 +14,7 @@ import torch
 from gpusim.core.poison import poison_
 from gpusim.core.pytrees import same_bits, tensors_in
 from helpers import device, inputs, problems, units
-from helpers.exercises.rules.builds import counting
+from helpers.exercises.rules.build_counts import counting
 from helpers.exercises.rules.calls import Call, Kernel, snapshot
 from helpers.kernels import graph_capture
 from helpers.problems import Problem

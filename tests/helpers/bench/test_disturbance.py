@@ -13,7 +13,7 @@ import torch
 from add2sort.authoring import published
 from add2sort.benchmarks import ratios
 from helpers import paths
-from helpers.bench import cards, disturbance, records, runs
+from helpers.bench import cards, disturbance, run_files, serialisation
 from helpers.bench.disturbance import ContentionMonitor, DisturbanceWarning, Watch, is_disturbed
 from helpers.bench.sweep_results import Point
 from helpers.course.judge import runner
@@ -140,10 +140,10 @@ def test_a_description_gives_no_smaller_size_for_the_largest(plot):
 
 
 def test_a_disturbed_run_is_marked_wherever_it_goes(tmp_path, monkeypatch):
-    quiet = runs.load_run(paths.RUNS / published.HEADLINE_RUN)
+    quiet = run_files.load_run(paths.RUNS / published.HEADLINE_RUN)
     sweep = quiet.sweep(ratios.SORT)
     spoilt = replace(quiet, sweeps=[disturb(sweep, "device", "fast_sort", sweep.sizes)])
-    files = [runs.save_run(run, tmp_path) for run in (quiet, spoilt)]
+    files = [run_files.save_run(run, tmp_path) for run in (quiet, spoilt)]
     assert [json.loads(file.read_text())["format"] for file in files] == [1, 2]
 
     loaded = cards.labelled_runs(files[1:], recorded=False)
@@ -175,7 +175,7 @@ def test_the_judge_gathers_times_with_their_marks_and_refuses_impossible_ones():
         submission = SimpleNamespace(worker=worker, name="add", run=lambda *step: (reply, False))
         return runner._add_times(submission, [10**6], Judgement("right", ""))
 
-    fields = records.to_fields(disturb(measurements.sweep(), "call"))
+    fields = serialisation.to_fields(disturb(measurements.sweep(), "call"))
     assert time_table(judged(fields).times, "call").rows[0][-1] == "disturbed"
     fields["points"][0]["timing"]["device"]["median"] = 0.0
     assert "greater than 0" in judged(fields).detail

@@ -7,7 +7,7 @@ import helpers
 import pytest
 import torch
 from helpers import device, paths, problems
-from helpers.bench import records, sweeps, timing
+from helpers.bench import serialisation, sweeps, timing
 from support import measurements
 
 
@@ -54,7 +54,7 @@ def test_bytes_and_arithmetic_need_not_follow_the_size(card):
     times = helpers.sweep({"mine": scaled_product}, [8, 32], products(flops=lambda n: 2 * n**3))
     assert (times.bytes_at(32), times.flops_at(32)) == (3 * 4 * 32**2, 2 * 32**3)
     assert times.matmul_limit.dtype == "float32"
-    replayed = records.decode(records.encode(times))
+    replayed = serialisation.decode(serialisation.encode(times))
     assert (replayed.work, replayed.matmul_limit) == (times.work, times.matmul_limit)
     if not times.disturbed:
         rate = helpers.units.figures(2 * 32**3 / times.seconds("mine", 32) / 1e12)

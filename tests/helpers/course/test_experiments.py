@@ -9,7 +9,7 @@ import pytest
 import torch
 from gpusim.core.poison import bits
 from helpers import inputs, paths
-from helpers.bench import records
+from helpers.bench import serialisation
 from helpers.course.experiments import fingerprints, kernel_files
 from helpers.notebook import history
 from helpers.notebook.statements import statements_in
@@ -213,7 +213,7 @@ def test_every_cpp_file_is_named_in_a_string_literal():
 
 
 def round_trip(value):
-    return records.decode(json.loads(records.to_text(records.encode(value))))
+    return serialisation.decode(json.loads(serialisation.to_text(serialisation.encode(value))))
 
 
 @given(
@@ -264,7 +264,7 @@ class TestReplay:
             "card": "Test Card",
             "code": fingerprint(*CELLS),
             "printed": f"{report}\nso it went\n",
-            "result": records.encode((42, {"report": report}, measurements.sweep())),
+            "result": serialisation.encode((42, {"report": report}, measurements.sweep())),
         }
         (tmp_path / "00").mkdir()
         (tmp_path / "00" / "contest.json").write_text(json.dumps(recording))

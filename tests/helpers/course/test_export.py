@@ -13,8 +13,8 @@ import torch
 from add2sort import cli
 from cuda.bindings import driver
 from gpusim import worker
-from helpers.course.judge import exporting, leaderboard, runner, sources
-from helpers.course.judge.standard import LEADERBOARDS
+from helpers.course.judge import exporting, leaderboard, python_file, runner
+from helpers.course.judge.standard_problems import LEADERBOARDS
 from helpers.kernels import team, tuned_sort
 from helpers.notebook.sources import find_lesson, read_cells
 from support import entries
@@ -39,7 +39,7 @@ def written(export, text, **options):
     status, printed, out = export(text, **options)
     assert status == 0, printed
     problem = options.get("problem", "add")
-    assert not exporting.objections_as_it_is(sources.read(out), problem, LEADERBOARDS[problem])
+    assert not exporting.objections_as_it_is(python_file.read(out), problem, LEADERBOARDS[problem])
     assert "stream" not in out.read_text().lower()
     return out
 

@@ -9,10 +9,10 @@ from gpusim.core.poison import bits
 from gpusim.worker import Worker
 from helpers.bench.sweep_results import ratio_text
 from helpers.course.check import judge
-from helpers.course.judge import runner, standard, worker_steps
+from helpers.course.judge import runner, standard_problems, worker_steps
 from helpers.course.judge.judgement import Judgement
 from helpers.course.judge.runner import examine
-from helpers.course.judge.standard import PROBLEMS
+from helpers.course.judge.standard_problems import PROBLEMS
 from helpers.exercises.rules.calls import Call
 
 HEADER = """
@@ -343,7 +343,7 @@ def test_wrong_answers_to_the_other_problems(judged, problem, body, words):
 
 def test_on_a_gpu_a_matmul_must_have_the_bits_of_torchs(monkeypatch):
     monkeypatch.setattr(helpers.device, "HAS_GPU", True)
-    case = Call.fresh(standard._matmul(), 64**2)
+    case = Call.fresh(standard_problems._matmul(), 64**2)
     result = case.values[0] @ case.values[1]
     assert case.mismatch(result, strict=True) is None
     bits(result)[3, 5] += 1

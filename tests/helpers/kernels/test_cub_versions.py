@@ -9,7 +9,7 @@ import pytest
 import torch
 from add2sort import cli
 from add2sort.benchmarks import ratios, suites
-from helpers.bench import runs
+from helpers.bench import run_files
 from helpers.bench.sweep_results import Point
 from helpers.kernels import cub, cuda_build
 from helpers.kernels.cub_versions import VARIABLE, available_cubs, toolkit_cub
@@ -70,7 +70,7 @@ TIMES = {"bare CUB 3.0.1": (4, 20), "bare CUB 3.5.0": (3, 25), "fast_sort": (1, 
 
 
 def test_each_ratio_is_against_the_faster_cub_and_the_versions_are_named(tmp_path):
-    tables = ratios.tables(runs.load_run(runs.save_run(sort_run(TIMES), tmp_path)))
+    tables = ratios.tables(run_files.load_run(run_files.save_run(sort_run(TIMES), tmp_path)))
     assert tables["against CUB"].rows == [["rows", "3.00×", "2.00×"]]
     assert "the faster of bare CUB 3.0.1 and bare CUB 3.5.0" in str(tables["against CUB"])
     [claim] = tables["kernels"].rows
@@ -131,7 +131,7 @@ def test_nans_come_last_with_the_second_cub_too(dtype, monkeypatch):
 @needs_a_second_cub
 def test_bench_records_both(tmp_path):
     assert cli.main(["bench", "--only", "distributions", "--out", str(tmp_path)]) == 0
-    run = runs.load_run(next(tmp_path.glob("*.json")))
+    run = run_files.load_run(next(tmp_path.glob("*.json")))
     first, second = (each.version for each in available_cubs())
     assert run.versions["cub"] == f"{first} and {second}"
     assert {f"bare CUB {first}", f"bare CUB {second}"} <= run.sweeps[0].at(10**6).keys()

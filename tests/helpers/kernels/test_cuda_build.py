@@ -233,7 +233,7 @@ def test_rejects_sources_that_cannot_work():
 
 
 def test_names_the_remedy_for_a_missing_compiler(monkeypatch):
-    missing = helpers.device.machine.Finding("compiler", "no g++", "Install it.")
+    missing = helpers.device.inspection.Finding("compiler", "no g++", "Install it.")
     monkeypatch.setattr(helpers.device, "FINDINGS", [missing])
     with pytest.raises(BuildError, match=r"no g\+\+. Install it"):
         load_cuda(CPP, "")

@@ -10,7 +10,7 @@ import pytest
 import torch
 from helpers import device
 from helpers.cuda_cpp import kernels as cuda_kernels
-from helpers.device import machine
+from helpers.device import inspection
 from helpers.kernels import contract, cub, cuda_build, load_cuda, sort_parts, tuned_sort
 from support import TESTS
 from support.answers import strings_in
@@ -57,7 +57,7 @@ def test_a_tensor_on_an_old_card_is_refused(beside_a_gtx_1080):
 
     with pytest.raises(ValueError, match=r"cuda:1 \(GTX 1080\) is too old.* 6\.1"):
         helpers.kernels.reduce_sum(torch.ones(4).as_subclass(OnTheOldCard))
-    assert contract.OLDEST_CAPABILITY == machine.OLDEST_CAPABILITY
+    assert contract.OLDEST_CAPABILITY == inspection.OLDEST_CAPABILITY
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from helpers import paths
-from helpers.bench import records
+from helpers.bench import serialisation
 from helpers.bench.sweep_results import Sweep
 from helpers.files import create_file
 from helpers.show.display import printable
@@ -37,7 +37,7 @@ def save_run(run: Run, folder: Path) -> Path:
     """Write `run` to a new file in `folder`. An earlier file is never replaced."""
     name = re.sub(r"[^a-z0-9]+", "-", f"{run.card} {run.date[:10]}".lower()).removeprefix("nvidia-")
     version = 2 if run.disturbed else 1  # the lowest that will do, so that old releases can read it
-    text = records.to_text(records.to_fields(replace(run, format=version)))
+    text = serialisation.to_text(serialisation.to_fields(replace(run, format=version)))
     return create_file(folder / f"{name}.json", text.encode())
 
 
@@ -58,7 +58,7 @@ def load_run(path: str | Path) -> Run:
             f"{FORMAT}). Update add2sort to open it."
         )
     try:
-        run = records.from_recorded(Run, data)
+        run = serialisation.from_recorded(Run, data)
         for sweep in run.sweeps:
             _check_points(sweep)
     except (ValueError, RecursionError) as error:
