@@ -7,7 +7,7 @@ from pathlib import Path
 from add2sort.benchmarks import ratios
 from helpers import paths, units
 from helpers.bench import plots
-from helpers.bench.run_files import Run, load_run, recorded_runs
+from helpers.bench.run_files import BenchmarkRun, load_run, recorded_runs
 from helpers.files import replace_file
 from helpers.show.display import Table
 
@@ -42,18 +42,18 @@ def write_results() -> None:
     replace_file(paths.ROOT / "docs" / "headline.png", picture.png)
 
 
-def _headline_run() -> Run:
+def _headline_run() -> BenchmarkRun:
     if not (path := paths.RUNS / HEADLINE_RUN).exists():
         raise ValueError(f"{path} is gone: name another run in HEADLINE_RUN, in {__file__}")
     return load_run(path)
 
 
-def _headline(run: Run) -> str:
+def _headline(run: BenchmarkRun) -> str:
     found = ratios.tables(run)
     return "\n\n".join(_markdown(found[name]) for name in _HEADLINE_TABLES if name in found)
 
 
-def _all(run: Run) -> str:
+def _all(run: BenchmarkRun) -> str:
     """Every table of one run, as Markdown."""
     versions = ", ".join(f"{name} {version}" for name, version in run.versions.items())
     add, sort = (run.sweep(problem) for problem in ratios.STANDARD)

@@ -9,7 +9,7 @@ import torch
 from add2sort.benchmarks import ratios, suites
 from helpers import device
 from helpers.bench import cards, plots
-from helpers.bench.run_files import FORMAT, Run, save_run
+from helpers.bench.run_files import FORMAT, BenchmarkRun, save_run
 from helpers.bench.sweeps import Sweep, sweep
 from helpers.files import create_file
 from helpers.kernels.cub_versions import available_cubs
@@ -42,17 +42,17 @@ def bench(only: Sequence[str], full: bool, keys: Path | None, out: Path) -> int:
     return 1 if ours else 0
 
 
-def _new_run(mode: str) -> Run:
+def _new_run(mode: str) -> BenchmarkRun:
     versions = {name: importlib.metadata.version(name) for name in ("torch", "triton")}
     assert device.MACHINE.toolkit is not None
     versions["cuda"] = str(torch.version.cuda)
     versions["nvcc"] = "{}.{}".format(*device.MACHINE.toolkit.version)
     versions["cub"] = " and ".join(cub.version for cub in available_cubs())
     date = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
-    return Run(FORMAT, device.card_name(), versions, date, mode, [])
+    return BenchmarkRun(FORMAT, device.card_name(), versions, date, mode, [])
 
 
-def _report(run: Run, out: Path) -> None:
+def _report(run: BenchmarkRun, out: Path) -> None:
     saved = save_run(run, out)
     for table in ratios.tables(run).values():
         print(f"{table}\n")
@@ -63,7 +63,7 @@ def _report(run: Run, out: Path) -> None:
             print(f"Saved {create_file(saved.with_name(name), picture.png)}")
 
 
-def _picture(run: Run, measured: Sweep) -> Picture | None:
+def _picture(run: BenchmarkRun, measured: Sweep) -> Picture | None:
     if not measured.points:
         return None
     if run.mode == "keys":

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from helpers import units
 from helpers.bench.disturbance import EXPLANATION
-from helpers.bench.run_files import Run
+from helpers.bench.run_files import BenchmarkRun
 from helpers.bench.sweep_results import Sweep, disturbance_notes, ratio_text
 from helpers.bench.timing import Clock
 from helpers.distributions import HARD, MAIN, REPEATED
@@ -87,7 +87,7 @@ GRIDS = {
 }
 
 
-def tables(run: Run) -> dict[str, Table]:
+def tables(run: BenchmarkRun) -> dict[str, Table]:
     """The tables of ratios that `run` has anything to put in."""
     found = {"kernels": _claims(run)} | {name: _grid(run, grid) for name, grid in GRIDS.items()}
     return {name: table for name, table in found.items() if table.rows}
@@ -115,7 +115,7 @@ def against_fastest(
     return found
 
 
-def _claims(run: Run) -> Table:
+def _claims(run: BenchmarkRun) -> Table:
     rows, shown = [], []
     for claim in CLAIMS:
         sweep = run.sweep(claim.problem)
@@ -148,7 +148,7 @@ def _claims(run: Run) -> Table:
     return Table(header, rows, "\n".join([note, *disturbance_notes(shown)]))
 
 
-def _grid(run: Run, grid: SpeedupGrid) -> Table:
+def _grid(run: BenchmarkRun, grid: SpeedupGrid) -> Table:
     speedups: dict[str, dict[int, float]] = {}
     against = []
     for peer in grid.peers:

@@ -17,8 +17,8 @@ from add2sort.retirements import edition_of
 from gpusim.worker.client import Confinement
 from helpers import device
 from helpers.course.answers import definition_of, find_answer
-from helpers.notebook.answer_source import Written
-from helpers.notebook.dependencies import TooTangled
+from helpers.notebook.answer_source import AnswerSource
+from helpers.notebook.dependencies import SliceTooLarge
 from tqdm import tqdm
 
 _NEEDS_GPU = not_marked("marking it needs a GPU")
@@ -61,7 +61,7 @@ def _prepare(assignment: Assignment, submission: Submission) -> GradingResult:
             result.marks[name] = not_marked(f"not in version {edition.version} of the lesson")
         elif lacks_gpu and not task.without_gpu:
             result.marks[name] = _NEEDS_GPU
-        elif isinstance(answer := _answer_or_mark(assignment, submission, name), Written):
+        elif isinstance(answer := _answer_or_mark(assignment, submission, name), AnswerSource):
             result.marks[name], result.answers[name] = PENDING, answer
             if lacks_gpu:
                 result.only_compiled.add(name)
@@ -79,7 +79,9 @@ def has_work(assignment: Assignment, submission: Submission) -> bool:
     """Whether the student has attempted any exercise. A file too costly to read counts as work."""
     answers = (_answer_or_mark(assignment, submission, name) for name in assignment.exercises)
     with contextlib.suppress(submissions.ReadingLimitExceeded), submissions.reading_limits():
-        return any(isinstance(one, Written) or one.status != "not attempted" for one in answers)
+        return any(
+            isinstance(one, AnswerSource) or one.status != "not attempted" for one in answers
+        )
     return True
 
 
@@ -88,7 +90,7 @@ def _review_flags(
 ) -> Iterator[str]:
     """Reasons for the instructor to review this exercise, if it gets a zero."""
     if answer := result.answers.get(name):
-        with contextlib.suppress(TooTangled):
+        with contextlib.suppress(SliceTooLarge):
             last = find_answer(submission.statements, assignment.source, name, at_the_end=True)
             if last and last.source != answer.source:
                 yield "a later, different answer is below the check"
@@ -108,7 +110,7 @@ def _code_of(submission: Submission, name: str) -> str:
         return next((cell for cell, _ in _broken(submission, name)), "")
     try:
         return definition_of(name, submission.statements).source
-    except TooTangled:
+    except SliceTooLarge:
         return "\n".join(s.text for s in submission.statements if name in s.assigns)
 
 
@@ -118,11 +120,13 @@ def _broken(submission: Submission, name: str) -> list[tuple[str, str]]:
     return [(cell, fault) for cell, fault in submission.broken_cells if defines.search(cell)]
 
 
-def _answer_or_mark(assignment: Assignment, submission: Submission, name: str) -> Written | Mark:
+def _answer_or_mark(
+    assignment: Assignment, submission: Submission, name: str
+) -> AnswerSource | Mark:
     try:
         if answer := find_answer(submission.statements, assignment.source, name):
             return answer
-    except TooTangled as error:
+    except SliceTooLarge as error:
         return not_marked(str(error))
     for _, fault in _broken(submission, name):
         note = "the answer's cell has a syntax error"

@@ -31,7 +31,7 @@ from gpusim.worker import processes
 from gpusim.worker.client import Confinement
 from helpers import device, paths, units
 from helpers.exercises import Exercise, mark
-from helpers.notebook.answer_source import Written
+from helpers.notebook.answer_source import AnswerSource
 
 _START_SECONDS = 600
 _KINDS = ("interpreter", "gpu")  # of workers
@@ -79,13 +79,13 @@ class GraderProcess:
         self.cancelled, self.gpu = cancelled, gpu
         self._running: tuple[subprocess.Popen, Connection] | None = None
 
-    def mark(self, name: str, answer: Written) -> Mark:
+    def mark(self, name: str, answer: AnswerSource) -> Mark:
         try:
             return self._mark(name, answer)
         except _ContainerLimit as reason:
             return not_marked(str(reason))
 
-    def _mark(self, name: str, answer: Written) -> Mark:
+    def _mark(self, name: str, answer: AnswerSource) -> Mark:
         for _ in range(2):  # The student's previous answer may have left the worker unusable.
             try:
                 if not (fault := self._request(("warm up", name), _START_SECONDS)):
@@ -168,7 +168,7 @@ class GraderProcess:
             raise _OverLimit("ran out of time")
 
 
-def _mark(task: Exercise, answer: Written) -> Mark:
+def _mark(task: Exercise, answer: AnswerSource) -> Mark:
     verdict = mark(task, answer)
     if verdict.traceback:
         _tell_the_instructor(task.name, verdict.traceback)
@@ -199,7 +199,7 @@ def _serve(assignment: Assignment, request: tuple[Any, ...]) -> Mark | str:
                 worker.get(kind).last_failure = None
             worker.get(assignment.exercises[name].worker_kind).call(int)
         case ("mark", name, fields):
-            return _mark(assignment.exercises[name], Written(*fields))
+            return _mark(assignment.exercises[name], AnswerSource(*fields))
         case ("stop workers",):
             for kind in _KINDS:
                 worker.get(kind).stop()

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field, replace
 
-from helpers.notebook.answer_source import Written
+from helpers.notebook.answer_source import AnswerSource
 from helpers.show import display
 
 NOT_MARKED = "not marked"
@@ -41,7 +41,7 @@ class GradingResult:
     file: str
     marks: dict[str, Mark]  # by exercise, in the assignment's order
     fault: str = ""  # why the whole file cannot be marked
-    answers: dict[str, Written] = field(default_factory=dict)  # the code to run, by exercise
+    answers: dict[str, AnswerSource] = field(default_factory=dict)  # the code to run, by exercise
     only_compiled: set[str] = field(default_factory=set)  # answers that need a missing GPU to run
     retired: dict[str, str] = field(default_factory=dict)  # the code of each retired exercise
     review_flags: dict[str, list[str]] = field(default_factory=dict)  # reasons to review a zero

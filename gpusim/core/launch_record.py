@@ -50,8 +50,8 @@ class Launch:
     barriers: int = 0  # the most that one block passed
 
     @classmethod
-    def unpacked(cls, data: dict[str, Any], number: int) -> "Launch":
-        """From `AccessLog.packed`. `number` is the launch's position in its trace."""
+    def unpacked(cls, data: dict[str, Any]) -> "Launch":
+        """From `AccessLog.packed`."""
         data = dict(data)
         sites = [Site(Line(*where), *rest) for where, *rest in data.pop("sites")]
         threads, offsets, active = (data.pop(k).numpy() for k in ("threads", "offsets", "active"))
@@ -64,16 +64,16 @@ class Launch:
         undefined = [Undefined(**f | {"where": Line(**f["where"])}) for f in data.pop("undefined")]
         races = data.pop("races")
         launch = cls(**data, steps=steps, undefined=undefined)
-        launch.races = [launch._race(number, **race) for race in races]
+        launch.races = [launch._race(**race) for race in races]
         return launch
 
-    def _race(self, number: int, steps: tuple, programs: tuple, **rest: Any) -> Race:
+    def _race(self, steps: tuple, programs: tuple, **rest: Any) -> Race:
         writer, other = (
             next(self._accesses_in(step.where(step.threads // self.pitch == program)))
             for step, program in zip((self.steps[i] for i in steps), programs, strict=True)
         )
         rest |= {"indices": rest["indices"].numpy(), "accesses": (writer, other)}
-        return Race(kernel=self.kernel, launch=number, **rest)
+        return Race(kernel=self.kernel, **rest)
 
     @property
     def is_triton(self) -> bool:

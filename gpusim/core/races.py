@@ -25,7 +25,6 @@ class Race:
     kind: str
     between: str  # "programs" or "lanes"; or "blocks", "warps" of a block, or "threads" of a warp
     kernel: str
-    launch: int  # a position in `Trace.launches`
     tensor: str
     space: str  # "global" or "shared"
     indices: np.ndarray  # ascending

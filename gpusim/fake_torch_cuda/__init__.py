@@ -22,10 +22,10 @@ from gpusim.fake_torch_cuda.kernel_launches import KernelLaunches
 from gpusim.fake_torch_cuda.operators import Operators
 from gpusim.fake_torch_cuda.placement import (
     StorageBytes,
+    bypassed,
     holds,
     on_card,
     place,
-    set_aside,
     unified_memory,
 )
 from gpusim.fake_torch_cuda.streams import StreamRace, check_ready, keep_busy
@@ -44,7 +44,7 @@ __all__ = [
     "keep_busy",
     "on_card",
     "place",
-    "set_aside",
+    "bypassed",
     "unified_memory",
     "watched_by",
 ]

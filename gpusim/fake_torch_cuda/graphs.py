@@ -60,7 +60,7 @@ class CUDAGraph:
         announce(Work("replay"))
         CUDAGraph.replaying = True
         try:
-            with placement.set_aside():
+            with placement.bypassed():
                 for step, arguments in self._held.steps:
                     step(*tree_map_only(TensorAddress, TensorAddress.tensor, arguments))
         finally:

@@ -71,7 +71,7 @@ def unified_memory() -> Iterator[None]:
 
 
 @contextmanager
-def set_aside() -> Iterator[None]:
+def bypassed() -> Iterator[None]:
     """Inside this block torch is plain torch, and every tensor is on the CPU."""
     with torch._C.DisableTorchFunction(), _disable_current_modes():
         yield

@@ -343,7 +343,7 @@ class Capture:
                 self.pool.append(x.untyped_storage())
             return TensorAddress.of(x)
 
-        with placement.set_aside():
+        with placement.bypassed():
             self.steps.append((step, tree_map_only(torch.Tensor, freeze, arguments)))
 
     def check_apart(self, storages: Iterable[torch.UntypedStorage]) -> None:
@@ -363,7 +363,7 @@ class Capture:
             stream.end = end
         for storage, content in self._contents.items():
             ctypes.memmove(storage.data_ptr(), content, len(content))
-        with placement.set_aside():
+        with placement.bypassed():
             for x in self.made:
                 placement.leave_unwritten(x)
                 self.pool.append(x.untyped_storage())

@@ -129,5 +129,5 @@ def _read(fn: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
             capture.refuse(f"`{name}`", unpinned=fn not in _AS_TEXT)
         current.stream.queue(work)
         streams.wait_for(current.stream.end, name)
-    with placement.set_aside():
+    with placement.bypassed():
         return fn(*args, **kwargs)

@@ -50,7 +50,7 @@ class GlobalVariables:
         addresses = {}
         for variable in variables:
             if variable.name not in self._variables:
-                with fake_torch_cuda.set_aside():
+                with fake_torch_cuda.bypassed():
                     self._variables[variable.name] = fake_torch_cuda.place(_initial_value(variable))
             name = short_name(variable.name)
             while any(region.name == name for region in memory.regions):
@@ -109,13 +109,13 @@ class LoadedKernel:
                 for first in firsts[:: -1 if run.settings.backwards else 1]:
                     batch = Batch(run, log, program.sizes, first, min(together, total - first))
                     batch.registers.values |= given
-                    Machine(program, batch).finish()
+                    Scheduler(program, batch).finish()
         except Undefined as fault:
             log.fault = fault
             raise fault.with_traceback(None) from None
 
 
-class Machine:
+class Scheduler:
     """The scheduler for one batch of blocks."""
 
     def __init__(self, program: Program, batch: Batch) -> None:

@@ -6,7 +6,7 @@ It is also the only way to simulate a kernel from a process that runs kernels on
     client, server        the two processes
     requests, replies     what they send: a pickled call one way, and only plain data back
     codec, channel        tensors as bytes; messages over a socket
-    errors, processes     how a call fails; measuring and ending a process
+    call_errors, processeshow a call fails; measuring and ending a process
 """
 
 import functools

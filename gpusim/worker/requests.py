@@ -50,7 +50,7 @@ def unpack(request: bytes, gpu: bool) -> Any:
     sources, packed_tensors, call = pickle.loads(request)
     for file, lines in sources.items():
         linecache.cache[file] = (sum(map(len, lines)), None, lines, file)
-    with fake_torch_cuda.set_aside():
+    with fake_torch_cuda.bypassed():
         copies = tensors.unpack(packed_tensors, gpu)
         copies = copies if gpu else [fake_torch_cuda.place(x) for x in copies]
 

@@ -4,6 +4,6 @@
 - `sweeps` verifies and times several kernels over several sizes. `sweep_results` holds the result,
   and `plots` draws it.
 - `timelines` profiles one call, and draws its launches.
-- `records` turns measurements into JSON and back.
-- `runs` reads and writes the files of `add2sort bench`, and `cards` compares such files.
+- `serialisation` turns measurements into JSON and back.
+- `run_files` reads and writes the files of `add2sort bench`, and `cards` compares such files.
 """

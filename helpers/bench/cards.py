@@ -5,13 +5,13 @@ from pathlib import Path
 
 from helpers import units
 from helpers.bench import plots
-from helpers.bench.run_files import Run, load_run, recorded_runs
+from helpers.bench.run_files import BenchmarkRun, load_run, recorded_runs
 from helpers.bench.sweep_results import Sweep, disturbance_notes, ratio_text
 from helpers.show import style
 from helpers.show.display import Picture, Table, printable
 from helpers.show.widgets import Explorer, explore
 
-Runs = dict[str, Run]  # by label
+Runs = dict[str, BenchmarkRun]  # by label
 
 
 def labelled_runs(files: Sequence[str | Path], recorded: bool = True) -> Runs:
@@ -26,7 +26,7 @@ def labelled_runs(files: Sequence[str | Path], recorded: bool = True) -> Runs:
     return runs
 
 
-def _timed_run(file: str | Path) -> Run:
+def _timed_run(file: str | Path) -> BenchmarkRun:
     run = load_run(file)
     if not any(sweep.points for sweep in run.sweeps):
         raise ValueError(f"{printable(str(file))} holds no times, so there is nothing to compare")

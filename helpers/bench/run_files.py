@@ -17,7 +17,7 @@ LARGEST_FILE = 20 * 10**6  # bytes; a full run takes about a hundredth of that
 
 
 @dataclass(frozen=True)
-class Run:
+class BenchmarkRun:
     format: int
     card: str
     versions: dict[str, str]
@@ -33,7 +33,7 @@ class Run:
         return next((sweep for sweep in self.sweeps if sweep.problem == problem), None)
 
 
-def save_run(run: Run, folder: Path) -> Path:
+def save_run(run: BenchmarkRun, folder: Path) -> Path:
     """Write `run` to a new file in `folder`. An earlier file is never replaced."""
     name = re.sub(r"[^a-z0-9]+", "-", f"{run.card} {run.date[:10]}".lower()).removeprefix("nvidia-")
     version = 2 if run.disturbed else 1  # the lowest that will do, so that old releases can read it
@@ -41,7 +41,7 @@ def save_run(run: Run, folder: Path) -> Path:
     return create_file(folder / f"{name}.json", text.encode())
 
 
-def load_run(path: str | Path) -> Run:
+def load_run(path: str | Path) -> BenchmarkRun:
     """Read a run, or raise a ValueError that says what is wrong with the file."""
     path, name = Path(path), printable(str(path))
     if path.stat().st_size > LARGEST_FILE:
@@ -58,7 +58,7 @@ def load_run(path: str | Path) -> Run:
             f"{FORMAT}). Update add2sort to open it."
         )
     try:
-        run = serialisation.from_recorded(Run, data)
+        run = serialisation.from_recorded(BenchmarkRun, data)
         for sweep in run.sweeps:
             _check_points(sweep)
     except (ValueError, RecursionError) as error:
@@ -87,6 +87,6 @@ def _check_points(sweep: Sweep) -> None:
         raise ValueError(f"a size, a time or a rate of `{sweep.problem}` is out of all range")
 
 
-def recorded_runs() -> list[Run]:
+def recorded_runs() -> list[BenchmarkRun]:
     """The runs that come with the course, one for each card."""
     return [load_run(path) for path in sorted(paths.RUNS.glob("*.json"))]

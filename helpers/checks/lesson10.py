@@ -144,7 +144,7 @@ class FakeCub:
             "CUB was not given the current stream.": stream != self.current_stream,
         }
         self.misuses += [text for text, happened in faults.items() if happened]
-        with fake_torch_cuda.set_aside():
+        with fake_torch_cuda.bypassed():
             target.numpy()[:] = np.sort(source.numpy())
         return needed
 

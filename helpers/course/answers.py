@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from helpers.notebook import sources
-from helpers.notebook.answer_source import Written
+from helpers.notebook.answer_source import AnswerSource
 from helpers.notebook.dependencies import Dependencies, with_mutations
 from helpers.notebook.statements import ANY_EXERCISE, Statement, names_assigned, statements_in
 
@@ -40,7 +40,7 @@ def _handout(source: Path, name: str) -> _Handout:
 
 def find_answer(
     statements: Sequence[Statement], source: Path, name: str, *, at_the_end: bool = False
-) -> Written | None:
+) -> AnswerSource | None:
     """The code that defines `name`. None if there is none, or only what `source` handed out.
 
     `at_the_end` says that the check comes after all the statements, as when it is running now.
@@ -59,14 +59,14 @@ def find_answer(
     for end in [len(code)] if at_the_end else [_last_check(code, name), len(code)]:
         needed = dependencies.needed_for(name, end)
         if any(handout.names & s.affects and s.digest not in handout.starter for s in needed):
-            return Written.from_statements(needed, name)
+            return AnswerSource.from_statements(needed, name)
     return None
 
 
-def definition_of(name: str, statements: Sequence[Statement]) -> Written:
+def definition_of(name: str, statements: Sequence[Statement]) -> AnswerSource:
     """The code that gives `name` the value that it has after `statements`, whoever wrote it."""
     needed = Dependencies(with_mutations(statements, name)).needed_for(name)
-    return Written.from_statements(needed, name)
+    return AnswerSource.from_statements(needed, name)
 
 
 def _last_check(code: Sequence[Statement], name: str) -> int:

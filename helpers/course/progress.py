@@ -14,7 +14,7 @@ from helpers.course.answers import definition_of, find_answer
 from helpers.course.outlines import outline
 from helpers.exercises.marking import NOT_ATTEMPTED, Exercise, Verdict, mark
 from helpers.notebook import history, sources
-from helpers.notebook.answer_source import Written, prepare_worker
+from helpers.notebook.answer_source import AnswerSource, prepare_worker
 from helpers.notebook.dependencies import changed_by_calling
 from helpers.notebook.statements import statements_in
 from helpers.show.display import Table, quoted
@@ -101,7 +101,7 @@ class Lesson:
         return Table(["exercise", "verdict"], rows, note)
 
 
-def _differences(exercise: Exercise, written: Written, live: Any) -> list[str]:
+def _differences(exercise: Exercise, written: AnswerSource, live: Any) -> list[str]:
     """The names whose values in the notebook are not those that `written` gives them."""
     if exercise.needs_gpu and not device.HAS_GPU:
         return []

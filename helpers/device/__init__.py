@@ -1,6 +1,6 @@
 """Choose the mode. Importing this module does it.
 
-GPU mode needs everything that `machine.findings` lists. Otherwise Triton kernels run on the CPU.
+GPU mode needs everything that `inspection.findings` lists. Otherwise Triton kernels run on the CPU.
 The variable ADD2SORT_MODE overrides the choice: "no-gpu" does without a GPU on any machine.
 """
 

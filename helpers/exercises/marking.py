@@ -21,7 +21,7 @@ from helpers.exercises.authorship import check_kernels_wrote, check_not_borrowed
 from helpers.exercises.failures import NotAttempted, Wrong, failure
 from helpers.exercises.rules.configurations import check_each_configuration
 from helpers.exercises.rules.traced import check_traced_calls
-from helpers.notebook.answer_source import Written, prepare_worker
+from helpers.notebook.answer_source import AnswerSource, prepare_worker
 from helpers.show.display import Notice, ShownAsNotice
 
 SECONDS = 20  # the limit for one call of an answer, not counting time that other processes take
@@ -94,7 +94,7 @@ def mark(exercise: Exercise, thing: Any, seed: int | None = None) -> Verdict:
     So the same code always gets the same verdict, and typing the inputs into it changes them.
     """
     if seed is None:
-        is_written = isinstance(thing, Written)
+        is_written = isinstance(thing, AnswerSource)
         seed = zlib.crc32(thing.source.encode()) if is_written else secrets.randbits(32)
     verdict = _mark(exercise, thing, seed)
     if exercise.worker_kind == "gpu" and not verdict.passed:

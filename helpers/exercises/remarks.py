@@ -150,9 +150,10 @@ def _about_launches(launches: list[Launch]) -> str:
     return next(filter(None, map(_about_identical_programs, launches)), "")
 
 
-def races_between_programs(trace: Trace) -> list[Race]:
+def races_between_programs(trace: Trace) -> list[tuple[Launch, Race]]:
     """The races between programs that use no lock or flag at all."""
-    return [race for race in trace.races if race.kind in ("write-write", "read-write")]
+    plain = ("write-write", "read-write")
+    return [(x, race) for x in trace.launches for race in x.races if race.kind in plain]
 
 
 def lacks_only_a_barrier(trace: Trace) -> bool:
@@ -166,8 +167,8 @@ def check_plain_races(trace: Trace, say_race: bool) -> None:
 
     With `say_race` false, describe any other race too, without using the word "race".
     """
-    for race in races_between_programs(trace):
-        (writer, other), launch = race.accesses, trace.launches[race.launch]
+    for launch, race in races_between_programs(trace):
+        writer, other = race.accesses
         if not trace.out_of_bounds and (repeats := _about_identical_programs(launch)):
             raise Wrong(repeats)
         if writer.tensor != other.tensor:

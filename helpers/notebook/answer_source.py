@@ -20,7 +20,7 @@ if TYPE_CHECKING:  # A worker has no use for IPython, which is slow to import.
 
 
 @dataclass(frozen=True)
-class Written:
+class AnswerSource:
     """An answer as source text. It becomes the thing called `name` only inside a worker."""
 
     source: str
@@ -28,7 +28,7 @@ class Written:
     line_numbers: tuple[int, ...] = ()  # of each line in its own cell, for messages to quote
 
     @classmethod
-    def from_statements(cls, statements: "Sequence[Statement]", name: str) -> "Written":
+    def from_statements(cls, statements: "Sequence[Statement]", name: str) -> "AnswerSource":
         numbers = (s.line + i for s in statements for i in range(s.text.count("\n") + 1))
         return cls("\n".join(s.text for s in statements), name, tuple(numbers))
 
@@ -49,7 +49,7 @@ def prepare_worker(worker: Worker, answer: Any, seconds: float) -> None:
     A call's time limit does not cover unpickling its arguments. So a definition that never ends has
     to be caught here, where it is the call itself. Raises the same errors as `worker.call`.
     """
-    if isinstance(answer, Written):
+    if isinstance(answer, AnswerSource):
         worker.call(_prepare, *astuple(answer), timeout=seconds)
 
 
@@ -64,7 +64,7 @@ def _define(source: str, name: str, line_numbers: tuple[int, ...]) -> Any:
     namespace: dict[str, Any] = {"__name__": "__main__"}
     loaded = set(sys.modules)
     try:
-        for cell in _cells(Written(source, name, line_numbers)):
+        for cell in _cells(AnswerSource(source, name, line_numbers)):
             _run(cell, namespace)
     finally:
         _unload_user_modules(set(sys.modules) - loaded)
@@ -73,7 +73,7 @@ def _define(source: str, name: str, line_numbers: tuple[int, ...]) -> Any:
     return namespace[name]
 
 
-def _cells(answer: Written) -> Iterator[str]:
+def _cells(answer: AnswerSource) -> Iterator[str]:
     """Each run of consecutive lines, padded with empty ones so that it keeps its line numbers."""
     numbered = enumerate(answer.numbered_lines())
     for _, run in itertools.groupby(numbered, lambda item: item[1][0] - item[0]):

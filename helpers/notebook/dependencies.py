@@ -10,7 +10,7 @@ from helpers.notebook.statements import Statement
 _MAX_STEPS = 20_000
 
 
-class TooTangled(ValueError):
+class SliceTooLarge(ValueError):
     """Slicing took more than `_MAX_STEPS` steps, which only a generated notebook would cause."""
 
 
@@ -77,7 +77,7 @@ class Dependencies:
                 continue
             seen.add(entry)
             if len(seen) > _MAX_STEPS:
-                raise TooTangled(f"`{name}` relies on too many statements to follow")
+                raise SliceTooLarge(f"`{name}` relies on too many statements to follow")
             statement = self.code[position]
             eager = {i for read in statement.reads for i in self._sources(read, position)}
             lazy = {i for read in statement.reads_when_called for i in self._sources(read, called)}

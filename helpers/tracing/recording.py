@@ -38,7 +38,7 @@ class _Calls(launching.Observer):
 
 def record(fn: Callable[..., Any], args: tuple, kwargs: dict[str, Any]) -> dict[str, Any]:
     """Call `fn` on the model of the card, and return all that a `Trace` is made of."""
-    with fake_torch_cuda.set_aside():
+    with fake_torch_cuda.bypassed():
         inputs = dense((args, kwargs))
         tracer, calls, provenance, result = launching.Tracer(), _Calls(), Provenance(inputs), None
     with (
@@ -51,7 +51,7 @@ def record(fn: Callable[..., Any], args: tuple, kwargs: dict[str, Any]) -> dict[
     ):
         result = fn(*args, **kwargs)
     named: list[tuple[int | str, Any]] = [*enumerate(args), *kwargs.items(), ("result", result)]
-    with fake_torch_cuda.set_aside():
+    with fake_torch_cuda.bypassed():
         outputs = [*dense(result), *inputs]
         fake_torch_cuda.check_ready(outputs)
         in_python = any(isinstance(leaf, int | float) for leaf in tree_leaves(result))

@@ -8,6 +8,7 @@ import torch
 from gpusim.core.access_log import Layout
 from gpusim.core.faults import OutOfBounds
 from gpusim.core.launch_record import Launch
+from gpusim.core.races import Race
 from gpusim.core.source import Line
 from helpers import units
 from helpers.show.display import Notice, Picture, Table, table
@@ -38,8 +39,7 @@ class Trace:
         # The arguments are as the call left them. The result is None if the call was stopped.
         self.result, self.args, self.kwargs = record["values"]
         self.printed = printed
-        self.launches = [Launch.unpacked(data, i) for i, data in enumerate(record["launches"])]
-        self.races = [race for launch in self.launches for race in launch.races]
+        self.launches = [Launch.unpacked(data) for data in record["launches"]]
         # In CUDA C++: reads of unwritten memory, barriers that only some threads reach...
         self.undefined = [fault for launch in self.launches for fault in launch.undefined]
         self.out_of_bounds = [
@@ -54,6 +54,10 @@ class Trace:
         # The configurations that autotuners had, and whether each was chosen.
         self.tuned: list[tuple[tuple[str, str], bool]] = record["tuned"]
         self._layouts = {name: Layout(*at) for name, at in record["layouts"].items()}
+
+    @property
+    def races(self) -> list[Race]:
+        return [race for launch in self.launches for race in launch.races]
 
     @property
     def bytes_read(self) -> int:
@@ -203,7 +207,8 @@ class Trace:
             raise ValueError("programs, blocks and warps are counted from 0")
         if reuse and program is not None:
             raise ValueError("reuse is between programs, so it cannot be drawn for only one")
-        faulty = [*(numbers[-1:] if self.out_of_bounds else []), *(r.launch for r in self.races)]
+        faulty = [*numbers[-1:]] if self.out_of_bounds else []
+        faulty += [number for number in numbers if self.launches[number].races]
         chosen = [*dict.fromkeys([*faulty, *numbers])] if launch is None else [numbers[launch]]
         drawn = sorted(chosen[:_MAX_DRAWN])
         what = f"How many {self._unit}s read each" if reuse else f"Which {self._unit} touched which"

@@ -6,7 +6,7 @@ import helpers
 import pytest
 from helpers.checks import exercises_of
 from helpers.exercises import Answer, mark
-from helpers.notebook.answer_source import Written
+from helpers.notebook.answer_source import AnswerSource
 from helpers.notebook.sources import answer_cell, read_cells
 from support.answers import EXERCISES, SOURCES, right_answers, written, wrong_answers
 
@@ -77,7 +77,9 @@ def test_a_result_of_another_form_is_wrong_and_breaks_no_check(source, exercise)
     """A check that raises leaves the answer unmarked, and then an instructor has to look at it."""
     things = ["None", "[]", "{}", "'text'", *(f"lambda *a, **k: {odd}" for odd in ODD_RESULTS)]
     for thing in things:
-        verdict = mark(exercise, Written(f"import torch\n{exercise.name} = {thing}", exercise.name))
+        verdict = mark(
+            exercise, AnswerSource(f"import torch\n{exercise.name} = {thing}", exercise.name)
+        )
         assert verdict.status == "wrong", f"{thing}\n{verdict}\n{verdict.traceback}"
 
 

@@ -1,6 +1,6 @@
 """Made-up measurements, for tests of what is done with them."""
 
-from helpers.bench.run_files import FORMAT, Run
+from helpers.bench.run_files import FORMAT, BenchmarkRun
 from helpers.bench.sweep_results import Gap, Point, Sweep
 from helpers.bench.timing import Quantiles, Timing
 
@@ -21,6 +21,6 @@ def sweep(problem="add, float16", unit="GB/s"):
 
 
 def run():
-    return Run(
+    return BenchmarkRun(
         FORMAT, "Test Card", {"torch": "2.11.0"}, "2026-01-02T03:04:05+00:00", "quick", [sweep()]
     )

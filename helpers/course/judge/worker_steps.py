@@ -8,7 +8,6 @@ import functools
 import gc
 import sys
 from collections.abc import Callable
-from dataclasses import astuple, replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -75,7 +74,7 @@ def only_import(kernel: Kernel, problem: Problem) -> None:
 
 
 def check_size(kernel: Kernel, problem: Problem, n: int) -> tuple | None:
-    """The fields of the first `Mismatch` at size `n`, or None if every result is right.
+    """The reason, position and detail of the first mismatch at size `n`, or None.
 
     Three calls catch a kernel that caches its answer, its buffers' addresses, or both together.
     """
@@ -113,7 +112,7 @@ def leaderboard_tests(kernel: Kernel, problem: Problem) -> str | None:
 
 def _check(kernel: Kernel, call: Call, when: str) -> tuple | None:
     if wrong := call.mismatch(call.run(kernel), strict=True):
-        return astuple(replace(wrong, reason=f"{when}: {wrong.reason}"))
+        return f"{when}: {wrong.reason}", wrong.position, wrong.detail
     return None
 
 

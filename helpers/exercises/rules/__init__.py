@@ -6,7 +6,7 @@
 - `configurations`: all that holds whichever configuration an autotuner chooses.
 - `hazards`: it is also safe to call from any program. The judge reports these, and the kernels of
   `helpers.kernels` have none. An exercise tests for one only if its text says so.
-- `builds`: counts compilations and graph captures, for the hazard "recompiling".
+- `build_counts`: counts compilations and graph captures, for the hazard "recompiling".
 """
 
 from typing import Any

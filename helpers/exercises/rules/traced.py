@@ -36,10 +36,11 @@ def first_fault(trace: Trace) -> OutOfBounds | Race | Undefined | None:
     if fatal and not trace.out_of_bounds:
         return fatal[0]
     # A race and a read of unwritten memory can each cause the other, so take the earlier.
-    if trace.races:
-        until_race = trace.launches[: trace.races[0].launch + 1]
-        if not any(launch.unwritten_first for launch in until_race):
-            return trace.races[0]
+    for launch in trace.launches:
+        if launch.unwritten_first:
+            break
+        if launch.races:
+            return launch.races[0]
     return trace.undefined[0] if trace.undefined else None
 
 

@@ -22,7 +22,7 @@ from add2sort.classroom.assignments import Assignment, MarkingScheme
 from add2sort.classroom.grader_process import GraderProcess, ResourceLimits
 from add2sort.classroom.marks import NOT_MARKED, Mark
 from helpers import paths
-from helpers.notebook.answer_source import Written
+from helpers.notebook.answer_source import AnswerSource
 from helpers.notebook.sources import read_cells
 from support.handing_in import EXAMPLE, cells_of, grade, hand_in, needs_sandbox, solution
 
@@ -362,5 +362,5 @@ def test_an_answer_for_which_no_time_is_left_is_not_given_zero():
     grader = GraderProcess(
         EXAMPLE, None, ResourceLimits(deadline=time.monotonic()), threading.Event()
     )
-    mark = grader.mark("places", Written("places = 1", "places"))
+    mark = grader.mark("places", AnswerSource("places = 1", "places"))
     assert not mark.decided and "time for the whole submission" in mark.note

@@ -18,7 +18,7 @@ from add2sort.classroom.grader_process import GraderProcess, ResourceLimits
 from gpusim.core import hardware
 from gpusim.worker import replies
 from helpers import paths
-from helpers.notebook.answer_source import Written
+from helpers.notebook.answer_source import AnswerSource
 from helpers.notebook.sources import find_lesson
 from support.handing_in import EXAMPLE, cells_of, grade, hand_in, needs_sandbox, solution
 
@@ -137,7 +137,7 @@ def report():
 """
     grader = GraderProcess(private, box, ResourceLimits(), threading.Event())
     try:
-        mark = grader.mark("report", Written(answer, "report"))
+        mark = grader.mark("report", AnswerSource(answer, "report"))
         assert mark.message == repr((("sandbox", False, False),) * 2)
     finally:
         grader.stop()
@@ -163,7 +163,7 @@ def test_a_bug_in_a_private_check_is_unmarked_and_shown_to_the_instructor(box, t
     (private := tmp_path / "private.py").write_text(SHARES_THE_WORKER.replace("repr((", "rper(("))
     grader = GraderProcess(private, box, ResourceLimits(), threading.Event())
     try:
-        mark = grader.mark("report", Written("report = int", "report"))
+        mark = grader.mark("report", AnswerSource("report = int", "report"))
     finally:
         grader.stop()
     assert not mark.decided and "rper" not in repr(mark)
@@ -172,7 +172,7 @@ def test_a_bug_in_a_private_check_is_unmarked_and_shown_to_the_instructor(box, t
 
 def test_a_written_answer_cannot_come_alive_outside_a_worker(tmp_path):
     with pytest.raises(RuntimeError, match="in a worker only"):
-        copy.deepcopy(Written(f"x = open({str(tmp_path / 'ran')!r}, 'w')", "x"))
+        copy.deepcopy(AnswerSource(f"x = open({str(tmp_path / 'ran')!r}, 'w')", "x"))
     assert not (tmp_path / "ran").exists()
 
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 from helpers.exercises import ANY_FAILURE, Budget, Fault, check_cuda, exercise, fresh, mark
 from helpers.exercises.cuda_checks import reads_unwritten
-from helpers.notebook.answer_source import Written
+from helpers.notebook.answer_source import AnswerSource
 
 RIGHT = """__global__ void flip(const float* x, float* out, int* ticket) {
   __shared__ float s[128];
@@ -46,7 +46,7 @@ def changed(*pairs):
     return text
 
 
-@pytest.mark.parametrize("answer", [RIGHT, Written(f"FLIP = {RIGHT!r}", "FLIP")])
+@pytest.mark.parametrize("answer", [RIGHT, AnswerSource(f"FLIP = {RIGHT!r}", "FLIP")])
 def test_a_right_answer_passes(answer):
     assert mark(FLIP, answer).passed
 

@@ -12,7 +12,7 @@ import triton.language as tl
 from helpers.checks import exercises_of
 from helpers.course.answers import find_answer
 from helpers.exercises import Wrong, check_function, fresh, marking
-from helpers.notebook.answer_source import Written
+from helpers.notebook.answer_source import AnswerSource
 from helpers.notebook.sources import answer_cell, find_lesson
 from helpers.notebook.statements import statements_in
 
@@ -120,7 +120,8 @@ def test_the_same_code_meets_the_same_random_numbers_and_the_notebooks_own_go_on
     code = "import random, torch\nroll = lambda: (random.random(), torch.rand(1).item())"
     before = random.getstate(), torch.get_rng_state()
     first, again, edited = (
-        eval(marking.mark(roll, Written(text, "roll")).message) for text in (code, code, code + " ")
+        eval(marking.mark(roll, AnswerSource(text, "roll")).message)
+        for text in (code, code, code + " ")
     )
     assert first == again and first[-1] != first[-2]
     assert all(one != other for one, other in zip(first, edited, strict=True))
@@ -145,14 +146,14 @@ BORROWED = [
 @pytest.mark.parametrize(("lesson", "name", "ours"), BORROWED)
 def test_naming_the_courses_own_answer_earns_nothing(lesson, name, ours):
     task = exercises_of(find_lesson(lesson))[name]
-    verdict = marking.mark(task, Written(f"{IMPORTS}{name} = {ours}", name))
+    verdict = marking.mark(task, AnswerSource(f"{IMPORTS}{name} = {ours}", name))
     assert verdict.status == "wrong" and "the course's own code" in verdict.message
 
 
 def test_a_definition_that_never_ends_is_stopped(monkeypatch):
     monkeypatch.setattr(marking, "SECONDS", 0.5)
     task = marking.exercise("Any")(lambda answer: answer.call())
-    verdict = marking.mark(task, Written("while True: f = 1", "f"))
+    verdict = marking.mark(task, AnswerSource("while True: f = 1", "f"))
     assert verdict.message.startswith("While it was being defined, your code had to be stopped")
 
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 from helpers.checks import lesson03
 from helpers.exercises import check_kernel, exercise, fresh, mark
-from helpers.notebook.answer_source import Written
+from helpers.notebook.answer_source import AnswerSource
 
 ANSWER = """
 import concurrent.futures, ctypes, threading
@@ -41,7 +41,7 @@ def weave(answer):
 
 def verdict_on(kernel, wrapper, task=weave):
     kernel, wrapper = (textwrap.indent(text, "    ") for text in (kernel, wrapper))
-    return mark(task, Written(ANSWER.format(kernel=kernel, wrapper=wrapper), "weave"))
+    return mark(task, AnswerSource(ANSWER.format(kernel=kernel, wrapper=wrapper), "weave"))
 
 
 @pytest.mark.parametrize(
@@ -153,7 +153,7 @@ def call_time(fn):
     go = lambda: fn() or torch.cuda.synchronize()
     return statistics.median({seconds} for _ in range(31))
 """
-    verdict = mark(lesson03.call_time, Written(source, "call_time"))
+    verdict = mark(lesson03.call_time, AnswerSource(source, "call_time"))
     assert verdict.status == status, verdict
 
 
@@ -197,7 +197,9 @@ def test_of_two_autotuned_kernels_the_wrong_one_is_named():
     other = "\n@triton.jit\ndef idle(N: tl.constexpr):\n    pass\n"
     idle = "triton.autotune([triton.Config(dict(N=n)) for n in (1, 2)], [])(idle)[(1,)]()"
     kernel, wrapper = textwrap.indent(RIGHT, "    "), f"    {idle}; {tuned((32, 64), '64')}"
-    verdict = mark(weave, Written(ANSWER.format(kernel=kernel + other, wrapper=wrapper), "weave"))
+    verdict = mark(
+        weave, AnswerSource(ANSWER.format(kernel=kernel + other, wrapper=wrapper), "weave")
+    )
     assert "`kernel` with `BLOCK=32` fails" in verdict.message, verdict
 
 
@@ -225,6 +227,8 @@ def test_a_choice_made_for_a_small_call_is_kept_for_the_largest(blocks, key, sta
     kernel = textwrap.indent(f"tl.static_assert(BLOCK >= n)\n{RIGHT}", "    ")
     text = ANSWER.format(kernel=kernel, wrapper="    kernel[(1,)](a, b, out, len(a))")
     text = text.replace("@triton.jit", f"{tuner}\n@triton.jit")
-    verdict = mark(weave, Written(text.replace("n, BLOCK:", "n: tl.constexpr, BLOCK:"), "weave"))
+    verdict = mark(
+        weave, AnswerSource(text.replace("n, BLOCK:", "n: tl.constexpr, BLOCK:"), "weave")
+    )
     assert verdict.status == status, verdict
     assert verdict.passed or "`BLOCK=64` fails" in verdict.message, verdict
