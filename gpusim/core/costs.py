@@ -1,5 +1,7 @@
 """What accesses cost: sectors of global memory, and bank conflicts in shared memory."""
 
+from operator import methodcaller
+
 import numpy as np
 from gpusim.core.hardware import WARP_SIZE
 
@@ -7,6 +9,23 @@ Array = np.ndarray
 SECTOR = 32  # bytes: the least that a GPU moves to or from its memory
 BANKS = 32
 WORD = 4  # bytes: what one bank gives in one pass
+
+
+class Totals:
+    """The counts that a launch and a whole trace have."""
+
+    def total(self, name: str) -> int:
+        raise NotImplementedError
+
+    # Plain loads and stores of global memory. Atomics are counted apart.
+    bytes_read = property(methodcaller("total", "bytes_read"))
+    sectors_read = property(methodcaller("total", "sectors_read"))
+    bytes_written = property(methodcaller("total", "bytes_written"))
+    sectors_written = property(methodcaller("total", "sectors_written"))
+    # How many times an element of global memory, or of shared memory, was updated atomically.
+    atomics = property(methodcaller("total", "atomics"))
+    shared_atomics = property(methodcaller("total", "shared_atomics"))
+    bank_conflicts = property(methodcaller("total", "bank_conflicts"))
 
 
 def _distinct(group: Array, item: Array) -> tuple[Array, Array]:

@@ -30,8 +30,8 @@ class Lanes(NamedTuple):
 
 
 @dataclass(eq=False, repr=False)
-class Launch:
-    """`accesses`, `lanes`, bytes, sectors and `atomics` are those of global memory."""
+class Launch(costs.Totals):
+    """`accesses` and `lanes` are those of global memory."""
 
     kernel: str
     grid: Position
@@ -156,7 +156,7 @@ class Launch:
         addresses = joined([step.offsets for step in chosen.values()]) + start
         return Lanes(*(column[active] for column in (number, threads, addresses, width)))
 
-    # --- Costs, under the names that a `Trace` has for them ---
+    # --- Costs, by the names in `costs.Totals` ---
 
     def cost_of(self, steps: Sequence[Step]) -> Counter[str]:
         counts = self._global_cost({kind: self._gather(steps, kind) for kind in _KINDS})
@@ -185,14 +185,9 @@ class Launch:
         lines = sorted(by_line, key=lambda line: (line.file, line.number))
         return {line: self.cost_of(by_line[line]) for line in lines}
 
-    @cached_property
-    def totals(self) -> Counter[str]:
-        return self._global_cost(self._lanes) + self.cost_of(self._steps_in("shared"))
+    def total(self, name: str) -> int:
+        return self._totals[name]
 
-    bytes_read = property(lambda self: self.totals["bytes_read"])
-    bytes_written = property(lambda self: self.totals["bytes_written"])
-    sectors_read = property(lambda self: self.totals["sectors_read"])
-    sectors_written = property(lambda self: self.totals["sectors_written"])
-    atomics = property(lambda self: self.totals["atomics"])
-    shared_atomics = property(lambda self: self.totals["shared_atomics"])
-    bank_conflicts = property(lambda self: self.totals["bank_conflicts"])
+    @cached_property
+    def _totals(self) -> Counter[str]:
+        return self._global_cost(self._lanes) + self.cost_of(self._steps_in("shared"))

@@ -96,6 +96,21 @@ def signed(held: Array) -> Array:
     return -held.astype(np.int8) if held.dtype == bool else held
 
 
+def high_half(a: Array, b: Array) -> Array:
+    """The upper half of the product of two integers."""
+    if a.itemsize < 8:
+        return (a.astype(f"{a.dtype.kind}8") * b >> 8 * a.itemsize).astype(a.dtype)
+    (a1, a0), (b1, b0) = (np.divmod(unsigned(x), 2**32) for x in (a, b))
+    middle = a1 * b0 + (a0 * b0 >> 32)
+    high = (a1 * b1 + (middle >> 32) + (a0 * b1 + middle % 2**32 >> 32)).view(a.dtype)
+    return high - (a < 0) * b - (b < 0) * a
+
+
+def reversed_bits(a: Array) -> Array:
+    bits = np.unpackbits(np.ravel(a).byteswap().view(np.uint8))
+    return np.packbits(bits, bitorder="little").view(a.dtype).reshape(a.shape)
+
+
 def flushed(values: Array) -> Array:
     """With zero for each subnormal float32, as some of a GPU's instructions have it."""
     if values.dtype != np.float32:

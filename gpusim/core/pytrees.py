@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+from gpusim.core.memory import span
 from gpusim.core.poison import bits
 from torch.utils._pytree import tree_leaves, tree_map_only
 
@@ -26,8 +27,7 @@ def copied(values: Any) -> Any:
         if not x.numel():
             return x.detach().clone().requires_grad_(x.requires_grad)
         lead = x.storage_offset() % _ALIGNMENT
-        last = sum((size - 1) * stride for size, stride in zip(x.shape, x.stride(), strict=True))
-        memory = x.detach().as_strided((lead + last + 1,), (1,), x.storage_offset() - lead).clone()
+        memory = x.detach().as_strided((lead + span(x),), (1,), x.storage_offset() - lead).clone()
         return memory.as_strided(x.shape, x.stride(), lead).requires_grad_(x.requires_grad)
 
     return tree_map_only(torch.Tensor, copy_of, values)

@@ -1,6 +1,6 @@
 """A kernel's control-flow graph, with its basic blocks in an order in which threads reconverge.
 
-The machine always runs the earliest basic block that some threads are ready for. So a block where
+The scheduler runs the earliest basic block that some threads are ready for. So a block where
 paths join must come after all those paths, and the code after a loop must come after the loop.
 """
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 from gpusim.core.faults import Overflow
-from gpusim.core.number_formats import Array
+from gpusim.core.number_formats import Array, high_half, reversed_bits, unsigned
 from gpusim.ptx.instruction_table import (
     ON_INTEGERS,
     Handler,
@@ -13,14 +13,10 @@ from gpusim.ptx.instruction_table import (
     implements,
     require_modifiers,
 )
-from gpusim.ptx.ptx_parser import DTYPES, UNSIGNED, Instruction
+from gpusim.ptx.ptx_parser import DTYPES, Instruction
 from gpusim.ptx.thread_state import ThreadGroup
 
 _ALL = np.uint64(2**64 - 1)
-
-
-def _unsigned(a: Array) -> Array:
-    return a.view(UNSIGNED[a.itemsize])
 
 
 def _divide(a: Array, b: Array) -> Array:
@@ -35,15 +31,10 @@ def _remainder(a: Array, b: Array) -> Array:
 
 def _length(a: Array) -> Array:
     """The number of bits up to the highest that is set."""
-    a = _unsigned(a)
+    a = unsigned(a)
     for shift in (1, 2, 4, 8, 16, 32):
         a = a | a >> shift
     return np.bitwise_count(a)
-
-
-def _reverse(a: Array) -> Array:
-    bits = np.unpackbits(a.byteswap().view(np.uint8))
-    return np.packbits(bits, bitorder="little").view(a.dtype)
 
 
 def _shift(fn: np.ufunc) -> Callable[[Array, Array], Array]:
@@ -102,7 +93,7 @@ _SIMPLE: dict[str, Callable[..., Array]] = {
     "xor": np.bitwise_xor,
     "not": np.invert,
     "cnot": np.logical_not,
-    "brev": _reverse,
+    "brev": reversed_bits,
     "prmt": _permute,
     "lop3": _lookup_table,
     "sad": lambda a, b, c: np.maximum(a, b) - np.minimum(a, b) + c,
@@ -166,15 +157,6 @@ def _funnel_shift(inst: Instruction, operands: Operands) -> Handler:
     return operands.lanewise(inst, shift, "b32")
 
 
-def _high_half(a: Array, b: Array) -> Array:
-    if a.itemsize < 8:
-        return (a.astype(f"{a.dtype.kind}8") * b >> 8 * a.itemsize).astype(a.dtype)
-    (a1, a0), (b1, b0) = (np.divmod(_unsigned(x), 2**32) for x in (a, b))
-    middle = a1 * b0 + (a0 * b0 >> 32)
-    high = (a1 * b1 + (middle >> 32) + (a0 * b1 + middle % 2**32 >> 32)).view(a.dtype)
-    return high - (a < 0) * b - (b < 0) * a
-
-
 @implements(["mul", "mad", "mul24", "mad24"], ON_INTEGERS)
 def _multiply(inst: Instruction, operands: Operands) -> Handler:
     if "cc" in inst.modifiers:
@@ -185,7 +167,7 @@ def _multiply(inst: Instruction, operands: Operands) -> Handler:
     wide = DTYPES[result]
     products: dict[str, Callable[[Array, Array], Array]] = {
         "lo": (lambda a, b: (a << 8 >> 8) * (b << 8 >> 8)) if "24" in inst.opcode else np.multiply,
-        "hi": _high_half,
+        "hi": high_half,
         "wide": lambda a, b: a.astype(wide) * b.astype(wide),
     }
     product = products[part]
@@ -221,11 +203,11 @@ def _with_carry(inst: Instruction, operands: Operands) -> Handler:
     type_name = inst.modifiers[-1]
     readers = [operands.reader(source, type_name) for source in sources]
     write = operands.writer(target, type_name)
-    product = _high_half if "hi" in inst.modifiers else np.multiply
+    product = high_half if "hi" in inst.modifiers else np.multiply
 
     def add(group: ThreadGroup) -> None:
         *factors, b = (read(group) for read in readers)
-        a, b = _unsigned(product(*factors) if factors[1:] else factors[0]), _unsigned(b)
+        a, b = unsigned(product(*factors) if factors[1:] else factors[0]), unsigned(b)
         carry = group["carry"] if inst.opcode.endswith("c") else np.zeros(1, bool)
         if inst.opcode.startswith("sub"):
             result, out = a - b - carry, (a < b) | (a == b) & carry

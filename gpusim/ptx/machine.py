@@ -1,6 +1,6 @@
 """Launch a kernel, and decide which threads run next.
 
-The grid is run in batches of as many blocks as NumPy handles well. Within a batch, the machine
+The grid is run in batches of as many blocks as NumPy handles well. Within a batch, the scheduler
 takes the earliest basic block that some threads are ready for, and runs each of its instructions
 once for all those threads. A branch splits the threads, and they join again at the first basic
 block that both sides reach. Threads at a barrier wait in `barriers` until the rest have come.
@@ -116,7 +116,7 @@ class LoadedKernel:
 
 
 class Scheduler:
-    """The scheduler for one batch of blocks."""
+    """Runs one batch of blocks."""
 
     def __init__(self, program: Program, batch: Batch) -> None:
         self.program, self.batch = program, batch
@@ -151,23 +151,22 @@ class Scheduler:
             self._ready.setdefault(block.number, []).append(ids)
 
     def _run(self, block: BasicBlock, ids: Array) -> None:
-        code, group = self.program.code[block.number], ThreadGroup(self.batch, ids)
+        batch, code = self.batch, self.program.code[block.number]
+        group = ThreadGroup(batch, ids)
         if code.stores and self.barriers.at:
             self.barriers.note_store(block, ids)
-        if self.batch.recorder:
+        if batch.recorder:
             for load in self.program.facts.speculation.used_in.get(block, ()):
-                self.batch.recorder.use(load, ids)
-        for instruction, inst, dead in code.insts:
-            if self.batch.taint_sources:
-                shuffle_taint.propagate(group, instruction)
-            inst(group)
+                batch.recorder.use(load, ids)
+        for inst, handler, dead in code.insts:
+            if batch.taint_sources:
+                shuffle_taint.propagate(group, inst)
+            handler(group)
             for name in dead:
                 group.pop(name, None)
-        group.keep(
-            [*code.live_out, *map(shadow, code.live_out)]
-            if self.batch.taint_sources
-            else code.live_out
-        )
+        group.keep(code.live_out)
+        if batch.taint_sources:
+            group.keep(map(shadow, code.live_out))
         if block in self.program.waits:
             self.barriers.arrive(block, ids)
         elif not block.successors:
@@ -229,10 +228,8 @@ class Scheduler:
             *map(_digest, [self.batch.alive, *self.batch.registers.values.values()]),
         )
         if state in self._states:  # only now is it worth the time to read all memory
-            targets: list[Target] = [
-                *self.batch.spaces.copies.values(),
-                *self.batch.run.memory.regions,
-            ]
+            spaces = self.batch.spaces
+            targets: list[Target] = [*spaces.copies.values(), *spaces.memory.regions]
             state += tuple(_digest(elements_of(t, 1)) for t in targets if t.nbytes) or (0,)
             if state in self._states:
                 return True

@@ -23,7 +23,7 @@ _NEAR_IN_SHARED = range(-(2**18), 2**22)  # offsets that a slip in an index coul
 
 
 class _MemoryAccess:
-    """What loads, stores and atomics share: from an address operand to locate in memory."""
+    """What loads, stores and atomics share: from an address operand to places in memory."""
 
     def __init__(self, inst: Instruction, operands: Operands, kind: str, address: Address) -> None:
         modifiers = inst.modifiers
@@ -33,9 +33,8 @@ class _MemoryAccess:
         self.inst, self.kind = inst, kind
         self.space = next((_SPACES[m] for m in modifiers if m in _SPACES), "")
         self.dtype = DTYPES[self.type_name]
-        self.width = self.dtype.itemsize * (
-            4 if "v4" in modifiers else 2 if "v2" in modifiers else 1
-        )
+        elements = 4 if "v4" in modifiers else 2 if "v2" in modifiers else 1
+        self.width = self.dtype.itemsize * elements
         narrow = operands.sizes.get(address.base) == 4
         self._base = operands.reader(address.base, "u32" if narrow else "s64")
         self._offset = np.int64(address.offset)
@@ -53,9 +52,8 @@ class _MemoryAccess:
         addresses = group.spread(self._base(group) + self._offset)
         for target, offsets, lanes in batch.spaces.resolve(self.space, addresses):
             ids = group.ids[lanes]
-            if target is None or offsets.view(np.uint64).max() >= max(
-                target.nbytes - self.width + 1, 0
-            ):
+            # Read as unsigned, a negative offset is a very large one.
+            if target is None or int(offsets.view(np.uint64).max()) > target.nbytes - self.width:
                 self._out_of_bounds(group, target, offsets, ids)
             if np.bitwise_or.reduce(addresses[lanes]) % self.width:
                 self._misaligned(group, target, offsets, ids, addresses[lanes])
@@ -97,20 +95,16 @@ class _MemoryAccess:
         if target:
             outside = (offsets < 0) | (offsets > target.nbytes - self.width)
         first = int(outside.argmax())
-        if space == "shared" and int(offsets[first]) not in _NEAR_IN_SHARED:
+        offset = int(offsets[first])
+        if space == "shared" and offset not in _NEAR_IN_SHARED:
             target = None  # it may have been meant for any of the arrays
         if target:
             size = target.nbytes // self._itemsize(target)
-            index = int(offsets[first]) // self._itemsize(target)
+            index = offset // self._itemsize(target)
             index = index if index < 0 else max(index, size)  # a vector may start inside the array
-            space = (
-                "dynamic" if isinstance(target, ArrayCopies) and target.declared.dynamic else space
-            )
-        elif (
-            self.space in ("", "global")
-            and space == "global"
-            and abs(int(offsets[first])) < _NULL_PAGE
-        ):
+            if isinstance(target, ArrayCopies) and target.declared.dynamic:
+                space = "dynamic"
+        elif self.space in ("", "global") and space == "global" and abs(offset) < _NULL_PAGE:
             space = "null"
         mates = batch.block_of[ids] == batch.block_of[ids[first]]
         if batch.recorder and target and space != "local":
@@ -119,12 +113,10 @@ class _MemoryAccess:
         block, thread = batch.position(ids[first])
         name, count = target.name if target else None, int((outside & mates).sum())
         place, advice = _place_outside(name, space, index, size)
-        outsiders = (
-            "One thread of that block is" if count == 1 else f"{count} threads of that block are"
-        )
+        threads, verb = ("One thread", "is") if count == 1 else (f"{count} threads", "are")
         message = (
             f"{thread_name(block, thread)} tried to {VERBS[self.kind]} {place}.\n"
-            f"    {self.inst.where}\n{outsiders} outside.{advice}"
+            f"    {self.inst.where}\n{threads} of that block {verb} outside.{advice}"
         )
         facts = self.kind, name, index, size, count, self.inst.where, message
         raise OutOfBounds(batch.run.kernel.__name__, block, *facts, thread=thread, space=space)

@@ -20,7 +20,6 @@ from gpusim.ptx.dataflow import Dataflow
 from gpusim.ptx.instruction_table import (
     ON_FLOATS,
     ON_INTEGERS,
-    Builder,
     Handler,
     NotModelled,
     Operands,
@@ -111,7 +110,7 @@ class Program:
             for inst, dead in zip(block.body, _dead_after(block, self.live_in), strict=True):
                 floating = inst.modifiers and re.match(r"b?f\d", inst.modifiers[-1])
                 build = (ON_FLOATS if floating else ON_INTEGERS)[inst.opcode]
-                run = self._noting_uses(inst, build, operands)
+                run = self._noting_uses(inst, build(inst, operands), operands)
                 if id(inst) in self.facts.divided_products:
                     run = integer_instructions.checking_overflow(run, inst, operands)
                 insts.append((inst, run, dead))
@@ -128,20 +127,18 @@ class Program:
         stores = not self._may_merge and any(map(is_visible_write, block.body))
         return Code(insts, live_out, choice, stores)
 
-    def _noting_uses(self, instruction: Instruction, build: Builder, operands: Operands) -> Handler:
-        inst, uses = (
-            build(instruction, operands),
-            self.facts.speculation.used_by.get(id(instruction), []),
-        )
+    def _noting_uses(self, inst: Instruction, handler: Handler, operands: Operands) -> Handler:
+        """If `inst` selects the value of a speculative load, tell the log which threads did."""
+        uses = self.facts.speculation.used_by.get(id(inst), [])
         readers = [(load, operands.reader(predicate, "pred")) for load, predicate in uses]
 
-        def choose(group: ThreadGroup) -> None:
-            if order := group.batch.recorder:
+        def select(group: ThreadGroup) -> None:
+            if recorder := group.batch.recorder:
                 for load, is_chosen in readers:
-                    order.use(load, group.ids[group.spread(is_chosen(group))])
-            inst(group)
+                    recorder.use(load, group.ids[group.spread(is_chosen(group))])
+            handler(group)
 
-        return choose if uses else inst
+        return select if uses else handler
 
 
 def _refusal(what: str, instruction: Instruction) -> Handler:

@@ -195,11 +195,8 @@ class Recorder(HappensBefore):
 
 def _cause(writer: Entry, other: Entry, between: str) -> str:
     """The key of the advice for a race."""
-    one, two, scopes = (
-        writer.step.site,
-        other.step.site,
-        {writer.semantics.scope, other.semantics.scope},
-    )
+    one, two = writer.step.site, other.step.site
+    scopes = {writer.semantics.scope, other.semantics.scope}
     if between == "blocks" and "block" in scopes and "" not in scopes:
         return "scope"
     if (one.kind, two.kind) == ("atomic", "load"):

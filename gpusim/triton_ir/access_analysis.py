@@ -51,10 +51,8 @@ def analyse(body: list[Block]) -> dict[Op, AccessFacts]:
         if op.name in _LOADS:
             facts[op] = AccessFacts(number, is_guess=op.results[0] in expected)
         else:
-            finished = (
-                _backward_slice(_backward_slice(op.operands, sources) & mixed, sources)
-                & loads.keys()
-            )
+            across_lanes = _backward_slice(op.operands, sources) & mixed
+            finished = _backward_slice(across_lanes, sources) & loads.keys()
             facts[op] = AccessFacts(number, tuple(sorted(loads[value] for value in finished)))
         if op.name in _ATOMICS:
             words = set(op.keywords)

@@ -6,6 +6,7 @@ Integers wrap around and floats are rounded, both as on a GPU.
 import numpy as np
 from gpusim.core.number_formats import (
     Array,
+    high_half,
     max_number,
     maximum,
     min_number,
@@ -30,15 +31,6 @@ def _remainder(a: Array, b: Array) -> Array:
     return np.where(b == 0, a, np.fmod(a, b))
 
 
-def _high_half(a: Array, b: Array) -> Array:
-    """The upper half of the product of two unsigned integers."""
-    half = 4 * a.itemsize
-    (a_high, a_low), (b_high, b_low) = divmod(a, 1 << half), divmod(b, 1 << half)
-    middle = a_high * b_low + (a_low * b_low >> half)
-    carry = a_low * b_high + middle % (1 << half) >> half
-    return a_high * b_high + (middle >> half) + carry
-
-
 _BITWISE = {"arith.andi": np.bitwise_and, "arith.ori": np.bitwise_or, "arith.xori": np.bitwise_xor}
 _SIGNED: dict[str, Function] = {
     "arith.addi": np.add,
@@ -58,7 +50,7 @@ _UNSIGNED: dict[str, Function] = {
     "arith.shrui": np.right_shift,
     "arith.minui": np.minimum,
     "arith.maxui": np.maximum,
-    "tt.mulhiui": _high_half,
+    "tt.mulhiui": high_half,
 }
 _COMPARISONS = {
     "eq": np.equal,

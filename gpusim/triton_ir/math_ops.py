@@ -8,7 +8,14 @@ import re
 from statistics import NormalDist
 
 import numpy as np
-from gpusim.core.number_formats import Array, flushed, multiply_add, saturated, unsigned
+from gpusim.core.number_formats import (
+    Array,
+    flushed,
+    multiply_add,
+    reversed_bits,
+    saturated,
+    unsigned,
+)
 from gpusim.triton_ir.arithmetic_ops import on_values
 from gpusim.triton_ir.ir_parser import Op
 from gpusim.triton_ir.op_table import Function, needs_gpu, pure
@@ -67,11 +74,6 @@ _OF_FLOATS: dict[str, Function] = {
 }
 
 
-def _reversed_bits(a: Array) -> Array:
-    bits = 8 * a.itemsize
-    return sum((unsigned(a) >> i & 1) << bits - 1 - i for i in range(bits))
-
-
 def _trailing_zeros(a: Array) -> Array:
     return np.bitwise_count(unsigned(~a & a - 1))
 
@@ -79,8 +81,8 @@ def _trailing_zeros(a: Array) -> Array:
 _OF_INTEGERS: dict[str, Function] = {
     "abs": np.abs,
     "popc": lambda a: np.bitwise_count(unsigned(a)),
-    "brev": _reversed_bits,
-    "clz": lambda a: _trailing_zeros(_reversed_bits(a)),
+    "brev": reversed_bits,
+    "clz": lambda a: _trailing_zeros(reversed_bits(a)),
     "ffs": lambda a: np.where(a == 0, 0, _trailing_zeros(a) + 1),
 }
 

@@ -49,10 +49,8 @@ class Specialisation:
 
     def executable(self) -> Executable:
         """The kernel, ready to run. Raises what Triton's compiler would, if it is not valid."""
-        definition, fuse = (
-            triton_internals.file_and_line(self.source.fn),
-            self.options.enable_fp_fusion,
-        )
+        definition = triton_internals.file_and_line(self.source.fn)
+        fuse = self.options.enable_fp_fusion
         return self._cached("executable", lambda: Executable(self._front_end(), definition, fuse))
 
     def _cached(self, stage: str, build: Callable[[], T]) -> T:

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from gpusim.core.memory import span
 
 _ALIGNMENT = 256  # bytes
 _CONTAINERS = {"list": list, "tuple": tuple, "set": set, "Size": torch.Size}
@@ -100,11 +101,8 @@ def encode(value: Any, whole_bytes: float = math.inf) -> tuple[Any, list[torch.T
 def _covered(views: list[torch.Tensor]) -> tuple[int, int]:
     """The range of bytes that `views` of one storage lie in, from an aligned start."""
     start = min(int(x.storage_offset()) * x.itemsize for x in views)
-    stop = start
-    for x in (x for x in views if x.numel()):
-        last = sum((size - 1) * stride for size, stride in zip(x.shape, x.stride(), strict=True))
-        stop = max(stop, (int(x.storage_offset()) + last + 1) * x.itemsize)
-    return start - start % _ALIGNMENT, stop
+    ends = ((int(x.storage_offset()) + span(x)) * x.itemsize for x in views if x.numel())
+    return start - start % _ALIGNMENT, max(ends, default=start)
 
 
 def storage(data: Any, device: torch.device | str = "cpu") -> torch.Tensor:

@@ -22,7 +22,7 @@ from gpusim import StandInDevice, fake_torch_cuda
 from gpusim.core import text
 from gpusim.core.libraries import is_library
 from gpusim.triton_ir import triton_internals
-from gpusim.worker import tensors
+from gpusim.worker import codec
 from gpusim.worker.call_errors import CannotSend
 
 MAX_NAMED_BYTES = 16_000_000  # of one tensor that a function names, rather than is passed
@@ -43,7 +43,7 @@ def pack(call: Any) -> bytes:
     finally:
         for module in pickler.registered:
             cloudpickle.unregister_pickle_by_value(module)
-    return pickle.dumps((pickler.sources, tensors.pack(pickler.tensors), buffer.getvalue()))
+    return pickle.dumps((pickler.sources, pack_tensors(pickler.tensors), buffer.getvalue()))
 
 
 def unpack(request: bytes, gpu: bool) -> Any:
@@ -51,7 +51,7 @@ def unpack(request: bytes, gpu: bool) -> Any:
     for file, lines in sources.items():
         linecache.cache[file] = (sum(map(len, lines)), None, lines, file)
     with fake_torch_cuda.bypassed():
-        copies = tensors.unpack(packed_tensors, gpu)
+        copies = unpack_tensors(packed_tensors, gpu)
         copies = copies if gpu else [fake_torch_cuda.place(x) for x in copies]
 
     class Unpickler(pickle.Unpickler):
@@ -148,3 +148,24 @@ def _refuse_large_names(fn: FunctionType) -> None:
                 f"{text.size(value.nbytes)}: too much to copy to the process that runs it. "
                 "Did you mean one of the function's own arguments?"
             )
+
+
+# --- Tensors, each to the device that it came from ---
+
+MAX_TENSOR_BYTES = 256_000_000
+_WHOLE_BYTES = 1 << 20  # of a larger storage, only the part that its views cover is sent
+
+
+def pack_tensors(tensors: list[torch.Tensor]) -> tuple[Any, list[Any]]:
+    tree, storages = codec.encode(tensors, _WHOLE_BYTES)
+    if (total := sum(map(len, storages))) > MAX_TENSOR_BYTES:
+        raise CannotSend(
+            f"The tensors hold {text.size(total)}, and at most {text.size(MAX_TENSOR_BYTES)} can "
+            "be copied to the process that runs the code. Use smaller ones."
+        )
+    return tree, [(storage.cpu().numpy(), storage.device) for storage in storages]
+
+
+def unpack_tensors(packed: tuple[Any, list[Any]], gpu: bool) -> list[torch.Tensor]:
+    tree, storages = packed
+    return codec.decode(tree, [codec.storage(data, at if gpu else "cpu") for data, at in storages])

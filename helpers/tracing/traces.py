@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 from gpusim.core.access_log import Layout
+from gpusim.core.costs import Totals
 from gpusim.core.faults import OutOfBounds
 from gpusim.core.launch_record import Launch
 from gpusim.core.races import Race
@@ -18,22 +19,13 @@ if TYPE_CHECKING:
     from helpers.show.widgets import Explorer
 
 # What a trace counts: its attributes, and their names in words.
-COUNTS = {
-    name: name.replace("_", " ")
-    for name in (
-        *("bytes_read", "sectors_read", "bytes_written", "sectors_written"),
-        *("atomics", "shared_atomics", "bank_conflicts"),
-    )
-}
+COUNTS = {name: name.replace("_", " ") for name, x in vars(Totals).items() if type(x) is property}
 _MAX_DRAWN = 4  # launches
 _MAX_FAULTS = 3
 
 
-class Trace:
-    """One call, as its kernels saw memory. Every tensor here is on the CPU.
-
-    Bytes and sectors count plain loads and stores of global memory. Atomics are counted apart.
-    """
+class Trace(Totals):
+    """One call, as its kernels saw memory. Every tensor here is on the CPU."""
 
     def __init__(self, record: dict[str, Any], printed: str) -> None:
         # The arguments are as the call left them. The result is None if the call was stopped.
@@ -59,37 +51,8 @@ class Trace:
     def races(self) -> list[Race]:
         return [race for launch in self.launches for race in launch.races]
 
-    @property
-    def bytes_read(self) -> int:
-        return sum(launch.bytes_read for launch in self.launches)
-
-    @property
-    def bytes_written(self) -> int:
-        return sum(launch.bytes_written for launch in self.launches)
-
-    @property
-    def sectors_read(self) -> int:
-        """The distinct 32-byte sectors of each load in each program or warp, added up."""
-        return sum(launch.sectors_read for launch in self.launches)
-
-    @property
-    def sectors_written(self) -> int:
-        return sum(launch.sectors_written for launch in self.launches)
-
-    @property
-    def atomics(self) -> int:
-        """How many times an element of global memory was updated atomically."""
-        return sum(launch.atomics for launch in self.launches)
-
-    @property
-    def shared_atomics(self) -> int:
-        """The same for the shared memory of CUDA C++ kernels."""
-        return sum(launch.shared_atomics for launch in self.launches)
-
-    @property
-    def bank_conflicts(self) -> int:
-        """The passes over shared memory beyond the least that each warp's access needs."""
-        return sum(launch.bank_conflicts for launch in self.launches)
+    def total(self, name: str) -> int:
+        return sum(launch.total(name) for launch in self.launches)
 
     def by_line(self) -> Table:
         """What each line of the kernels cost, in all launches together."""
@@ -100,15 +63,6 @@ class Trace:
         shown = [name for name in COUNTS if any(counts[name] for counts in lines.values())]
         rows = [[str(line), *(counts[name] for name in shown)] for line, counts in lines.items()]
         return table(["", *(COUNTS[name] for name in shown)], rows)
-
-    @property
-    def result_aliases(self) -> int | None:
-        """The position of the first argument whose memory the result shares, if there is one."""
-        if result := self._layouts.get("result"):
-            for name, layout in self._layouts.items():
-                if isinstance(name, int) and layout.overlaps(result):
-                    return name
-        return None
 
     def reads(self, which: int | str) -> torch.Tensor:
         """How often kernels loaded each element of an argument (0, 1, "out"...) or "result"."""

@@ -7,7 +7,7 @@ import random
 import pytest
 import torch
 from gpusim.core.poison import bits
-from gpusim.worker import codec, replies, tensors
+from gpusim.worker import codec, replies, requests
 from helpers.bench import serialisation
 from helpers.bench.sweep_results import Sweep
 from helpers.report import Report
@@ -25,7 +25,7 @@ def as_recording(value):
 
 
 def as_call(value):
-    return tensors.unpack(pickle.loads(pickle.dumps(tensors.pack(value))), gpu=False)
+    return requests.unpack_tensors(pickle.loads(pickle.dumps(requests.pack_tensors(value))), False)
 
 
 WORDS = st.sampled_from(["tensor", "dict", "float", "list", "with storages", "Sweep", "[\n]"])

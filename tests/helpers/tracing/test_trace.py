@@ -47,7 +47,7 @@ def test_a_clean_launch():
     x = torch.arange(10.0, device=helpers.DEVICE)
     run = helpers.trace(copy, x)
     assert torch.equal(run.result, x.cpu())
-    assert not run.out_of_bounds and not run.races and run.result_aliases is None
+    assert not run.out_of_bounds and not run.races
     assert (run.bytes_read, run.bytes_written, run.atomics) == (40, 40, 0)
     assert run.reads(0).tolist() == run.writes("result").tolist() == [1] * 10
     assert run.writes(0).tolist() == [0] * 10
@@ -181,7 +181,7 @@ def test_work_done_by_torch_is_listed():
 
     run = trace(cheat, torch.ones(2), torch.ones(2))
     assert run.torch_ops == ["print", "numpy", "tolist", "select", "item", "add_", "slice"]
-    assert (run.launches, run.result_aliases, run.args[1].tolist()) == ([], 1, [2, 2])
+    assert (run.launches, run.args[1].tolist()) == ([], [2, 2])
     assert run.printed == "a is tensor([1., 1.])\n"
 
 
