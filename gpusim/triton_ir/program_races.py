@@ -36,7 +36,7 @@ class _Context:
     """What the race detector knows about one step of the log."""
 
     facts: AccessFacts
-    program: int
+    program: int  # its number in the whole grid
     barriers: int  # how many the program had passed
     changed: bool = False  # it is an atomic that left some element different
 
@@ -50,10 +50,10 @@ class ProgramLog(AccessLog):
         self._details["options"] = options
         self.contexts: list[_Context] = []  # one for each step
         self._sites: dict[tuple, Site] = {}
-        self._program = self._barriers = 0
+        self._number = self._barriers = 0  # of the running program
 
-    def begin_program(self, program: Position) -> None:
-        self._program, self._barriers = number_of(program, self.grid), 0
+    def begin_program(self, position: Position) -> None:
+        self._number, self._barriers = number_of(position, self.grid), 0
 
     def barrier(self) -> None:
         self._barriers += 1
@@ -71,10 +71,10 @@ class ProgramLog(AccessLog):
         line = source.running_line()
         if (key := (line, kind, tensor, width, offsets.shape)) not in self._sites:
             self._sites[key] = Site(source.Line.at(*line), kind, tensor, "global", width, key[-1])
-        first = self._program * self.pitch
+        first = self._number * self.pitch
         lanes = np.arange(first, first + offsets.size)
         if self.add(Step(self._sites[key], lanes, offsets.ravel(), active.flatten(), happened)):
-            self.contexts.append(_Context(facts, self._program, self._barriers))
+            self.contexts.append(_Context(facts, self._number, self._barriers))
 
     def note_change(self) -> None:
         """Call this after an atomic that left some element different from before."""
