@@ -2,7 +2,7 @@
 
 docs/helpers.md describes the public names, and docs/architecture.md how the parts fit together.
 
-- `device`: which mode this is. `paths`, `files` and `units`: small tools that all parts use.
+- `device`: which mode this is. `paths`, `files`, `lazy` and `units`: small tools for all parts.
 - `kernels`: the finished versions of what the lessons build.
 - `inputs`, `distributions`, `problems` and `compare`: what to run a kernel on, and what is right.
 - `bench`: timing and plots. `verify` and `report`: testing a kernel against a reference.
@@ -12,12 +12,12 @@ docs/helpers.md describes the public names, and docs/architecture.md how the par
 - `notebook` and `course`: finding an answer in a notebook, experiments, progress and the judge.
 """
 
-import importlib
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from helpers import device
 from helpers.device import DEVICE, HAS_GPU, NeedsGPU
+from helpers.lazy import LazyNames
 
 if device.CAN_RUN:
     from gpusim.core import libraries
@@ -30,39 +30,9 @@ if device.INTERPRETED:
 
 # Loaded on first use, so that a worker does not wait for matplotlib, and so that
 # `add2sort doctor` runs where torch cannot be installed.
-_HOME_OF = {
-    "measure": "bench.timing",
-    "copy_bandwidth": "bench.timing",
-    "fit": "bench.timing",
-    "sweep": "bench.sweeps",
-    "Prepared": "bench.sweeps",
-    "Problem": "problems",
-    "plot_throughput": "bench.plots",
-    "plot_flops": "bench.plots",
-    "plot_roofline": "bench.plots",
-    "plot_times": "bench.plots",
-    "plot_bars": "bench.plots",
-    "verify_add": "verify",
-    "verify_sort": "verify",
-    "verify_kernel": "verify",
-    "cuda": "cuda_cpp",
-    "trace": "tracing",
-    "ptx": "compiling",
-    "timeline": "bench.timelines",
-    "plot_timelines": "bench.timelines",
-    "experiment": "course.experiments.replay",
-    "compare_cards": "bench.cards",
-    "lesson": "course.progress",
-    "explore": "show.widgets",
-    "table": "show.display",
-    "show_source": "show.display",
-    "show_setup": "show.display",
-}
-_MODULES = ("compiling", "draw", "kernels", "problems", "units")
+_LAZY = LazyNames(__name__, __file__)
+__all__ = ["DEVICE", "HAS_GPU", "NeedsGPU", *_LAZY.home_of]
 
-__all__ = ["DEVICE", "HAS_GPU", "NeedsGPU", *_HOME_OF, *_MODULES]
-
-# What editors and mypy see. tests/helpers/test_public_api.py checks it against `_HOME_OF`.
 if TYPE_CHECKING:
     from helpers import compiling as compiling
     from helpers import draw as draw
@@ -96,13 +66,7 @@ if TYPE_CHECKING:
     from helpers.verify import verify_kernel as verify_kernel
     from helpers.verify import verify_sort as verify_sort
 else:
-
-    def __getattr__(name: str) -> Any:
-        if name in _MODULES:
-            return importlib.import_module(f"helpers.{name}")
-        if name in _HOME_OF:
-            return getattr(importlib.import_module(f"helpers.{_HOME_OF[name]}"), name)
-        raise AttributeError(f"module 'helpers' has no attribute {name!r}")
+    __getattr__ = _LAZY.load
 
 
 def __dir__() -> list[str]:

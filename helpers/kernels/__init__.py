@@ -22,30 +22,13 @@ The teaching sort, which lessons show and checks use
     snippets                    reads their C++ from csrc/lessons/
 """
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-_HOME_OF = {
-    "add": "vector_add",
-    "reduce_sum": "reduction",
-    "histogram": "counting",
-    "scan": "prefix_sum",
-    "sort_rows": "row_sort",
-    "radix_sort": "radix",
-    "radix_sort_pairs": "radix",
-    "load_cuda": "cuda_build",
-    "cub_sort": "cub",
-    "cub_sort_pairs": "cub",
-    "fast_sort": "fast",
-    "sort": "sorting",
-    "argsort": "sorting",
-    "topk": "sorting",
-    "GraphCache": "graph_cache",
-}
+from helpers.lazy import LazyNames
 
-__all__ = list(_HOME_OF)
+_LAZY = LazyNames(__name__, __file__)
+__all__ = list(_LAZY.home_of)
 
-# What editors and mypy see. tests/helpers/test_public_api.py holds it to the table.
 if TYPE_CHECKING:
     from helpers.kernels.counting import histogram as histogram
     from helpers.kernels.cub import cub_sort as cub_sort
@@ -63,11 +46,7 @@ if TYPE_CHECKING:
     from helpers.kernels.sorting import topk as topk
     from helpers.kernels.vector_add import add as add
 else:
-
-    def __getattr__(name: str) -> Any:
-        if name in _HOME_OF:
-            return getattr(importlib.import_module(f"helpers.kernels.{_HOME_OF[name]}"), name)
-        raise AttributeError(f"module 'helpers.kernels' has no attribute {name!r}")
+    __getattr__ = _LAZY.load
 
 
 def __dir__() -> list[str]:
