@@ -1,25 +1,10 @@
 """The hardened, tuned versions of what the course builds. docs/kernels.md has their contract.
 
-Shared by all
-    contract, linear            argument checks and buffers; derivatives of the linear kernels
-In Triton
-    vector_add, reduction       `add` and `reduce_sum`
-    counting, byte_counting     `histogram`, and its method for bytes on tensor cores
-    prefix_sum, look_back       `scan`, and its decoupled look-back
-    ordered_keys, bitonic       floats as integers in the same order; a sorting network
-    row_sort                    `sort_rows`
-    radix, radix_pass           `radix_sort`: its host code, and its kernels
-In CUDA C++, which is in csrc/
-    cuda_build, cuda_build_child   `load_cuda`: building C++ with nvcc, and caching the result
-    cub, cub_versions           `cub_sort`, and the plain CUB calls that the benchmarks time
-    fast, sorting               `fast_sort`; `sort`, `argsort` and `topk`
-    sort_engine                 builds and launches their kernels. Start at fast_sort/interface.h
-    sort_plans, block_shapes    the tuning of those kernels
-CUDA graphs
-    graph_cache, graph_capture  `GraphCache`, and a capture that cleans up after a failure
-The teaching sort, which lessons show and checks use
-    team, sort_parts, tuned_sort   lessons 14, 15 and 16
-    snippets                    reads their C++ from csrc/lessons/
+- The imports below give each public kernel's module. All of them check arguments with `contract`.
+- The CUDA C++ is in csrc/, and `cuda_build` compiles it.
+- `fast_sort`, `sort`, `argsort` and `topk` share the kernels that `sort_engine` launches. Start at
+  csrc/fast_sort/interface.h. `sort_plans` and `block_shapes` hold their tuning.
+- `team`, `sort_parts` and `tuned_sort` are the teaching sort of lessons 14, 15 and 16.
 """
 
 from typing import TYPE_CHECKING

@@ -1,4 +1,4 @@
-"""What `helpers.cuda` becomes in an exported file. `inlining` copies it there, with all it uses.
+"""What `helpers.cuda` becomes in an exported file. `bundler` copies it there, with all it uses.
 
 It compiles and checks arguments as `helpers.cuda` does. It launches on the default stream, and
 needs only torch and NVIDIA's Python bindings. The comments below travel with the code.
