@@ -79,11 +79,9 @@ def normal(n: int, dtype: torch.dtype, rng: torch.Generator) -> torch.Tensor:
 
 def rows(n: int, dtype: torch.dtype, rng: torch.Generator) -> torch.Tensor:
     """The standard problem, with its own seed at the standard sizes."""
-    seed = inputs.ROWS_SEEDS.get(n) or int(
-        torch.randint(10**5, (), generator=rng, device=rng.device)
-    )
+    seed = inputs.ROWS_SEEDS.get(n) or torch.randint(10**5, (), generator=rng, device=rng.device)
     _check_dtype(dtype)
-    keys = inputs.rows(n, seed, str(rng.device))
+    keys = inputs.rows(n, int(seed), str(rng.device))
     return keys if dtype.is_floating_point else keys.mul_(ROWS_SCALE).round_().int()
 
 

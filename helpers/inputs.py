@@ -29,14 +29,6 @@ def _drawn_from(pool: torch.Tensor, n: int, rng: torch.Generator) -> torch.Tenso
     return bits(pool).to(rng.device)[picks].view(pool.dtype)  # as integers, so NaNs keep their bits
 
 
-def _duplicates(n: int, dtype: torch.dtype, rng: torch.Generator) -> torch.Tensor:
-    return _drawn_from(ordinary(5, dtype, rng), n, rng)
-
-
-def _equal(n: int, dtype: torch.dtype, rng: torch.Generator) -> torch.Tensor:
-    return ordinary(1, dtype, rng).repeat(n)
-
-
 def _neighbours(n: int, dtype: torch.dtype, rng: torch.Generator) -> torch.Tensor:
     """Values that differ in their last four bits only."""
     base = bits(ordinary(1, dtype, rng))
@@ -44,17 +36,8 @@ def _neighbours(n: int, dtype: torch.dtype, rng: torch.Generator) -> torch.Tenso
     return _drawn_from(pool.view(dtype), n, rng)
 
 
-def _sorted(n: int, dtype: torch.dtype, rng: torch.Generator) -> torch.Tensor:
-    return ordinary(n, dtype, rng).sort().values
-
-
-def _reversed(n: int, dtype: torch.dtype, rng: torch.Generator) -> torch.Tensor:
-    return _sorted(n, dtype, rng).flip(0)
-
-
 def _zeros(n: int, dtype: torch.dtype, rng: torch.Generator) -> torch.Tensor:
-    pool = torch.tensor([0.0, -0.0, 0.0, -0.0, 1.0, 2.0]).to(dtype)
-    return _drawn_from(pool, n, rng)
+    return _drawn_from(torch.tensor([0.0, -0.0, 0.0, -0.0, 1.0, 2.0]).to(dtype), n, rng)
 
 
 def _extremes(n: int, dtype: torch.dtype, rng: torch.Generator) -> torch.Tensor:
@@ -80,11 +63,11 @@ def _nans(n: int, dtype: torch.dtype, rng: torch.Generator) -> torch.Tensor:
 
 KINDS: dict[str, Maker] = {
     "ordinary": ordinary,
-    "duplicates": _duplicates,
-    "equal": _equal,
+    "duplicates": lambda n, dtype, rng: _drawn_from(ordinary(5, dtype, rng), n, rng),
+    "equal": lambda n, dtype, rng: ordinary(1, dtype, rng).repeat(n),
     "neighbours": _neighbours,
-    "sorted": _sorted,
-    "reversed": _reversed,
+    "sorted": lambda n, dtype, rng: ordinary(n, dtype, rng).sort().values,
+    "reversed": lambda n, dtype, rng: ordinary(n, dtype, rng).sort().values.flip(0),
     "zeros": _zeros,
     "extremes": _extremes,
     "nans": _nans,

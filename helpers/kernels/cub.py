@@ -78,9 +78,8 @@ def bare_cub(
         raise ValueError("a bare CUB call needs x and out contiguous and apart")
     device.require_gpu("bare_cub")
     with contract.on_device_of(x):
-        ops = _operators(
-            BARE_KEY_IN_CPP[x.dtype], _count_in_cpp(len(x)), None, cub or toolkit_cub()
-        )
+        key = BARE_KEY_IN_CPP[x.dtype]
+        ops = _operators(key, _count_in_cpp(len(x)), None, cub or toolkit_cub())
         return _prepared(ops.sort.default, (_workspace(ops, x), x, out), out)
 
 

@@ -150,11 +150,10 @@ class GraphCache(Generic[R]):
             pair = self.sort(x)
             if not (isinstance(pair, tuple) and len(pair) == 2):
                 raise TypeError("with indices=True, the sort must return values and indices")
-            contract.check_tensor("the sort's values", pair[0], [x.dtype])
-            contract.check_matches(
-                "the sort's indices", pair[1], "its values", pair[0], torch.int64
-            )
-            return tuple(pair)
+            values, indices = pair
+            contract.check_tensor("the sort's values", values, [x.dtype])
+            contract.check_matches("the sort's indices", indices, "its values", values, torch.int64)
+            return values, indices
         contract.check_out(out, x)
         if self._takes_out:
             buffer = contract.destination(out, x)

@@ -95,16 +95,9 @@ def _sort(
         )
         reduce_kernel[(chunks,)](*scan_arguments, num_warps=SCAN_WARPS)
         scan_kernel[(chunks,)](*scan_arguments, num_warps=SCAN_WARPS)
+        buffers = (*key_route[i : i + 2], *value_route[i : i + 2])
         scatter_kernel[(tiles,)](
-            *key_route[i : i + 2],
-            *value_route[i : i + 2],
-            table,
-            n,
-            shift,
-            RADIX,
-            log_tile,
-            group,
-            num_warps=TILE_WARPS,
+            *buffers, table, n, shift, RADIX, log_tile, group, num_warps=TILE_WARPS
         )
 
 

@@ -39,6 +39,10 @@ def solution(file_name: str, name: str) -> str:
     return code if code == snippet else f"{code}// The course's answer to {name}.\n"
 
 
+def solutions(file_name: str, *names: str) -> dict[str, str]:
+    return {name: solution(file_name, name) for name in names}
+
+
 def for_lesson(file: Path, name: str) -> str:
     """The snippet as a lesson's cell holds it: with `#` before its markers and its starter code."""
 
