@@ -42,10 +42,9 @@ def outline(answer: Any, name: str) -> dict[str, str]:
         if isinstance(thing, list | tuple):
             return [describe(item, depth + 1) for item in thing[:_MAX_ITEMS]]
         if isinstance(thing, FunctionType) and thing.__module__ == "__main__":
-            operands = list(_operands(thing.__code__))
-            read = {value for is_global, value in operands if is_global} & thing.__globals__.keys()
+            read = {*globals_read(thing.__code__)} & thing.__globals__.keys()
             worklist.extend((one, thing.__globals__[one]) for one in read)
-            return operands, describe(thing.__defaults__, depth + 1)
+            return list(_operands(thing.__code__)), describe(thing.__defaults__, depth + 1)
         attributes = getattr(thing, "__dict__", {})  # of a kernel, or of a decorated function
         inner = attributes.get("fn") or attributes.get("__wrapped__") if callable(thing) else None
         return describe(inner, depth + 1) if inner else None
@@ -55,6 +54,10 @@ def outline(answer: Any, name: str) -> dict[str, str]:
         if name not in found:
             found[name] = repr(describe(thing))
     return found
+
+
+def globals_read(code: CodeType) -> list[str]:
+    return [name for is_global, name in _operands(code) if is_global]
 
 
 def _operands(code: CodeType) -> Iterator[tuple[bool, Any]]:

@@ -87,9 +87,8 @@ class Scope:
         self.reads_when_called |= inner.reads_when_called - private
 
     def _define(self, node: Function) -> None:
-        self._follow(
-            *getattr(node, "decorator_list", ()), node.args, getattr(node, "returns", None)
-        )
+        decorators = getattr(node, "decorator_list", ())
+        self._follow(*decorators, node.args, getattr(node, "returns", None))
         inner = Scope(body_of(node))
         local = (inner.assigned | set(parameters_of(node))) - inner.declared_global
         self.reads_when_called |= (inner.reads | inner.reads_when_called) - local
@@ -115,6 +114,12 @@ def import_target(node: ast.Import | ast.ImportFrom, alias: ast.alias) -> str:
     if isinstance(node, ast.ImportFrom):
         return f"{node.module}.{alias.name}"
     return alias.name if alias.asname else alias.name.partition(".")[0]
+
+
+def imports_in(tree: ast.AST) -> dict[str, str]:
+    """The dotted name that each imported name stands for, at any depth."""
+    imports = (node for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom))
+    return {imported_name(a) or "*": import_target(node, a) for node in imports for a in node.names}
 
 
 def body_of(node: Function) -> list[ast.stmt]:

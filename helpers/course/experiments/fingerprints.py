@@ -5,14 +5,14 @@ values of globals, because the same code can give other values: `lesson.passed`,
 learner's own answers.
 """
 
-import dis
 import functools
 from collections.abc import Iterable, Iterator, Sequence
-from types import CodeType, FunctionType
+from types import FunctionType
 from typing import Any
 
 import triton.language as tl
 from helpers.course.experiments.kernel_files import KernelFiles
+from helpers.course.outlines import globals_read
 from helpers.cuda_cpp import Kernel, Kernels
 from helpers.notebook.dependencies import Dependencies, with_mutations
 from helpers.notebook.digests import cpp_digest, digest_of
@@ -54,7 +54,7 @@ def value_digests(fn: Any, statements: Sequence[Statement]) -> dict[str, str]:
     """
     namespace = fn.__globals__
     definitions = {name: statement.digest for statement in statements for name in statement.assigns}
-    read = list(_globals_read(fn.__code__))
+    read = globals_read(fn.__code__)
 
     def leaves(thing: Any, depth: int = 0) -> Iterator[str]:
         if isinstance(thing, str):
@@ -62,7 +62,7 @@ def value_digests(fn: Any, statements: Sequence[Statement]) -> dict[str, str]:
         elif isinstance(thing, int | float):
             yield str(thing)
         elif isinstance(thing, FunctionType) and thing.__globals__ is namespace:
-            read.extend(_globals_read(thing.__code__))
+            read.extend(globals_read(thing.__code__))
             yield definitions.get(thing.__qualname__, "")
         elif depth < _MAX_DEPTH:
             for part in _parts(thing):
@@ -93,11 +93,3 @@ def _parts(thing: Any) -> Iterable[Any]:
         case _ if isinstance(getattr(type(thing), "passed", None), property):  # a `Lesson`
             return [thing.passed]
     return [thing.__wrapped__] if "__wrapped__" in getattr(thing, "__dict__", ()) else []
-
-
-def _globals_read(code: CodeType) -> Iterator[str]:
-    for step in dis.get_instructions(code):
-        if isinstance(step.argval, CodeType):
-            yield from _globals_read(step.argval)
-        elif step.opname == "LOAD_GLOBAL":
-            yield step.argval

@@ -20,7 +20,7 @@ from typing import NamedTuple
 
 from helpers import paths
 from helpers.notebook.digests import code_digest, cpp_digest, digest_of
-from helpers.notebook.scopes import import_target, imported_name
+from helpers.notebook.scopes import import_target, imports_in
 
 KERNELS = paths.PACKAGE / "kernels"
 _INIT = ".__init__"
@@ -54,7 +54,7 @@ class KernelFiles:
         That last digest changes if two files swap their contents, which the others do not show.
         """
         module = ast.Module(copy.deepcopy(list(nodes)), [])
-        imported = _imports_in(module)
+        imported = imports_in(module)
         statements = [_BlankPaths(self, node, imported) for node in module.body]
         reached = list({file for one in statements for file in one.uses + one.imports})
         for file in reached:
@@ -102,7 +102,7 @@ class KernelFiles:
         text = file.read_text(encoding="utf-8")
         if file.suffix == ".py":
             tree = ast.parse(text)
-            blanked = _BlankPaths(self, tree, _imports_in(tree))
+            blanked = _BlankPaths(self, tree, imports_in(tree))
             return _Code(code_digest(tree), blanked.uses, blanked.imports)
         named = (Path(os.path.normpath(file.parent / name)) for name in _INCLUDE.findall(text))
         included = [path for path in named if path in self.files]
@@ -112,17 +112,7 @@ class KernelFiles:
 def _exported(package: Path) -> Mapping[str, str]:
     """The dotted name behind each name that a package's `__init__.py` imports."""
     file = package / "__init__.py"
-    return _imports_in(ast.parse(file.read_bytes())) if file.exists() else {}
-
-
-def _imports_in(tree: ast.AST) -> dict[str, str]:
-    """The dotted name that each imported name stands for."""
-    imports = (node for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom))
-    return {
-        imported_name(alias) or "*": import_target(node, alias)
-        for node in imports
-        for alias in node.names
-    }
+    return imports_in(ast.parse(file.read_bytes())) if file.exists() else {}
 
 
 class _BlankPaths(ast.NodeTransformer):

@@ -164,9 +164,7 @@ def _definitions(module: ModuleType) -> dict[str, list[ast.stmt]]:
 
 @functools.cache
 def _imported(module: ModuleType) -> dict[str, str]:
-    """For each name that the module imports, the dotted name that it stands for."""
-    pairs = _source_of(module).imports
-    return {str(scopes.imported_name(pair[1])): scopes.import_target(*pair) for pair in pairs}
+    return scopes.imports_in(_source_of(module).tree)
 
 
 def _literal(value: str | dict) -> str:
