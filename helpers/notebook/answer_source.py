@@ -93,12 +93,9 @@ def _run(cell: str, namespace: dict[str, Any]) -> None:
         except ImportError as error:
             if not isinstance(node, ast.Import | ast.ImportFrom):
                 raise
+            plain = isinstance(node, ast.Import) and not node.names[0].asname
             for name in filter(None, map(imported_name, node.names)):
-                if (
-                    isinstance(node, ast.ImportFrom)
-                    or node.names[0].asname
-                    or name not in namespace
-                ):
+                if not (plain and name in namespace):  # a failed `import a.b` leaves `a` as it was
                     namespace[name] = _Missing(error)
 
 

@@ -57,9 +57,7 @@ class Effects:
 
     changes: set[str] = field(default_factory=set)  # those that it may change in place
     assigns: set[str] = field(default_factory=set)  # by functions that declare them `global`
-    calls: set[str] = field(
-        default_factory=set
-    )  # the notebook's functions and classes that it calls
+    calls: set[str] = field(default_factory=set)  # the functions and classes that it calls
 
 
 class PointsToAnalysis:
@@ -188,9 +186,7 @@ class PointsToAnalysis:
         callee = self._visit(node.func, names)
         method = node.func.attr if isinstance(node.func, ast.Attribute) else ""
         arguments = [self._visit(argument, names) for argument in node.args]
-        keywords = {
-            keyword.arg or "": self._visit(keyword.value, names) for keyword in node.keywords
-        }
+        keywords = {given.arg or "": self._visit(given.value, names) for given in node.keywords}
         passed = _NOTHING.union(*arguments, *keywords.values())
         self.changed |= keywords.get("out", _NOTHING)
         if any(isinstance(argument, ast.Starred) for argument in node.args):

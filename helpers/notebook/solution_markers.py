@@ -95,9 +95,7 @@ def tags_of(metadata: Mapping[str, Any], text: str) -> set[str]:
     tags = [str(tag) for tag in (listed if isinstance(listed, list) else [listed])]
     found = {near for tag in tags if (near := _closest(tag.strip(), _TAGS, 0.75))}
     doubtful = [tag for tag in tags if "solution" in _tags_in(tag) or tag.startswith("check")]
-    doubtful += [
-        f"{key}={value}" for key, value in metadata.items() if key not in ("tags", "title")
-    ]
+    doubtful += [f"{key}={metadata[key]}" for key in metadata if key not in ("tags", "title")]
     title = str(metadata.get("title", ""))
     if re.search(r"[\[=:\"']", title) or (_closest(title, ["solution"], 0.8) and BEGIN not in text):
         doubtful.append(title)

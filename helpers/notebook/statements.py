@@ -1,6 +1,7 @@
 """Split a cell into its top-level statements, and say which names each assigns and reads."""
 
 import ast
+import contextlib
 import copy
 import functools
 import itertools
@@ -57,10 +58,8 @@ def statements_in(cells: Iterable[str]) -> list[Statement]:
     """The statements of all the cells that can run."""
     found: list[Statement] = []
     for cell in cells:
-        try:
+        with contextlib.suppress(SyntaxError, ValueError, RecursionError):
             found += statements_of(cell)
-        except (SyntaxError, ValueError, RecursionError):
-            continue
     return found
 
 

@@ -13,7 +13,7 @@ import re
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, TextIO
+from typing import Any, TextIO
 
 import torch
 from helpers import device, paths
@@ -33,13 +33,6 @@ _UNVERIFIED = Report(False, "The recording is of other code than yours.", needs_
 _TAINT = Taint()
 
 
-class Need(NamedTuple):
-    """The least compute capability that an experiment runs on, and what it needs that for."""
-
-    capability: tuple[int, int]
-    purpose: str
-
-
 class experiment:
     """Decorate a function of no arguments that needs a GPU.
 
@@ -47,23 +40,24 @@ class experiment:
     recording that has its name. Tensors in the result are on the CPU either way.
     """
 
-    def __init__(self, fn: Callable[[], Any], need: Need | None = None) -> None:
+    def __init__(
+        self, fn: Callable[[], Any], capability: tuple[int, ...] = (), to: str = ""
+    ) -> None:
         if inspect.signature(fn).parameters:
             raise TypeError(f"the experiment `{fn.__name__}` must take no arguments")
-        self.fn, self.name, self._need = fn, fn.__name__, need
+        self.fn, self.name = fn, fn.__name__
+        self._capability, self._purpose = capability, to  # see `needs`
         self.origin = ""  # after a call: "measured on <card>" or "recorded on <card>"
         history.watch_for_failures()
 
     @classmethod
-    def needs(
-        cls, capability: tuple[int, int], to: str
-    ) -> Callable[[Callable[[], Any]], "experiment"]:
+    def needs(cls, capability: tuple[int, int], to: str) -> "functools.partial[experiment]":
         """The decorator for an experiment that needs a compute capability. An older card replays.
 
         `to` completes the message "needs compute capability 8.0 to ...". If the learner has edited
         the code, an older card runs it all the same, so that its errors show.
         """
-        return functools.partial(cls, need=Need(capability, to))
+        return functools.partial(cls, capability=capability, to=to)
 
     def __call__(self) -> Any:
         _TAINT.note(self.name, stale=False)
@@ -78,11 +72,11 @@ class experiment:
 
     def _unmet_need(self) -> str:
         """In words, what the experiment needs and the current card lacks. Empty if nothing."""
-        if not self._need or RECORD_INTO in os.environ:
+        if not self._capability or RECORD_INTO in os.environ:
             return ""
-        if (has := torch.cuda.get_device_capability()) >= self._need.capability:
+        if (has := torch.cuda.get_device_capability()) >= self._capability:
             return ""
-        need = "compute capability {}.{} to {}".format(*self._need.capability, self._need.purpose)
+        need = "compute capability {}.{} to {}".format(*self._capability, self._purpose)
         return f"needs {need}, and your {device.card_name()} has {has[0]}.{has[1]}"
 
     def _recording(self) -> dict[str, Any] | None:

@@ -92,9 +92,7 @@ def _other_files(source: PythonFile) -> Iterator[tuple[int, str]]:
             case _:
                 continue
         for module in modules:
-            path, own = (
-                module.replace(".", "/"),
-                module.split(".")[0] not in {"helpers", *_PROVIDED},
-            )
+            path = module.replace(".", "/")
+            own = module.split(".")[0] not in {"helpers", *_PROVIDED}
             if own and (lies_beside(f"{path}.py") or lies_beside(f"{path}/__init__.py")):
                 yield node.lineno, f"It imports your module `{module}`. {_ONE_FILE}"

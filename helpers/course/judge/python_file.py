@@ -100,14 +100,12 @@ def read(file: Path) -> PythonFile:
         raise NotPython(f"There is no file {file}.")
     try:
         text = importlib.util.decode_source(file.read_bytes())
-        if re.match(r'\s*\{\s*"', text):  # JSON, much of which also parses as Python
-            notebook = "is a notebook. Copy the cells that your kernel needs into a file."
-            what = notebook if '"cells"' in text else "holds data, and not a program."
-            raise NotPython(f"{file.name} {what} {_WANTED}")
-        with warnings.catch_warnings(action="ignore"):
-            return PythonFile(file, text, ast.parse(text, file.name))
-    except NotPython:
-        raise
+        if not re.match(r'\s*\{\s*"', text):  # much JSON would also parse as Python
+            with warnings.catch_warnings(action="ignore"):
+                return PythonFile(file, text, ast.parse(text, file.name))
     except (SyntaxError, ValueError, LookupError, RecursionError, MemoryError) as error:
         detail = "".join(traceback.format_exception_only(error)).rstrip()
         raise NotPython(f"{file.name} is not Python. {_WANTED}", detail) from None
+    notebook = "is a notebook. Copy the cells that your kernel needs into a file."
+    what = notebook if '"cells"' in text else "holds data, and not a program."
+    raise NotPython(f"{file.name} {what} {_WANTED}")

@@ -50,11 +50,9 @@ class _SubmittedFile:
     def run(self, step: Callable[..., Any], *args: Any, max_seconds: float = math.inf) -> Any:
         if not self.loaded and step is not worker_steps.only_import:
             self.run(worker_steps.only_import)  # the import has a time limit to itself
-        call = (str(self.file), self.name, step, *args)
+        call = (worker_steps.run, str(self.file), self.name, step, *args)
         try:
-            result = self.worker.call(
-                worker_steps.run, *call, timeout=min(self.time_limit, max_seconds)
-            )
+            result = self.worker.call(*call, timeout=min(self.time_limit, max_seconds))
         except (Crashed, TimedOut):
             self.loaded = False
             raise
@@ -160,12 +158,11 @@ def _check_sizes(submission: _SubmittedFile, quick: bool) -> tuple[Judgement, li
             unchecked[problem.describe(n)] = NO_MEMORY
     if not passed:
         return Judgement("cannot be judged", "The GPU's memory ran out at every size."), []
-    message = (
-        f"{problem.claim} on three inputs at each of {'; '.join(map(problem.describe, passed))}"
-    )
+    sizes = "; ".join(map(problem.describe, passed))
     where = device.card_name() if device.HAS_GPU else "a model of the GPU"
+    message = f"{problem.claim} on three inputs at each of {sizes}, on {where}."
     scope = "" if tuple(passed) == problem.sizes.standard else _up_to(problem, passed[-1])
-    return Judgement("right", f"{message}, on {where}.", unchecked=unchecked, scope=scope), passed
+    return Judgement("right", message, unchecked=unchecked, scope=scope), passed
 
 
 def _up_to(problem: Problem, n: int) -> str:

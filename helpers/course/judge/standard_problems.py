@@ -28,12 +28,12 @@ LEADERBOARDS = {
 }
 
 
-def _tests_at(sizes: Iterable[int], make: Callable[[int], Tensors], describe: Callable) -> Tests:
-    return lambda: ((describe(n), make(n)) for n in sizes)
-
-
 def _values(n: int) -> str:
     return units.plural(n, "value")
+
+
+def _tests_at(sizes: Iterable[int], make: Callable, describe: Callable = _values) -> Tests:
+    return lambda: ((describe(n), make(n)) for n in sizes)
 
 
 def _square(n: int) -> str:
@@ -95,7 +95,7 @@ def _sum() -> Problem:
         out_for=lambda x: x.new_empty(1),
         scalar=True,
         sizes=Sizes.of_vector(*(1_638_400 << k for k in range(6))),
-        tests=_tests_at((1023, 1024, 1025, 2048, 4096), make, _values),
+        tests=_tests_at((1023, 1024, 1025, 2048, 4096), make),
         claim="Within tolerance",
     )
 
@@ -131,21 +131,22 @@ def _prefix_sum() -> Problem:
         Problem("prefix sum, float32", make, reference, 8, mismatch, room=5),
         names=("x",),
         sizes=Sizes.of_vector(*(2**power for power in range(18, 29))),
-        tests=_tests_at((1023, 1024, 1025, 2048, 4096, 4097), make, _values),
+        tests=_tests_at((1023, 1024, 1025, 2048, 4096, 4097), make),
         claim="Within tolerance",
     )
 
 
+def _same_bits(got: Any, expected: torch.Tensor) -> Mismatch | None:
+    wrong = compare.close_mismatch(got, expected, rtol=1e-5, atol=1e-8)
+    why = "That is only rounding, but GPU MODE's tolerance asks for the very bits of `a @ b`."
+    return replace(wrong, reason=f"{wrong.reason} {why}") if wrong else None
+
+
 def _matmul() -> Problem:
     """A size is the number of elements in the result."""
-    oblong = [
-        (1024, 1536, 1024),
-        (2048, 3072, 2048),
-        (4096, 5120, 4096),
-        (32, 96, 32),
-        (48, 80, 112),
-    ]
-    shapes = {m * n: (m, n, k) for m, n, k in oblong}
+    oblong = [(1024, 1536, 1024), (2048, 3072, 2048), (4096, 5120, 4096)]  # of the standard sizes
+    shapes = {m * n: (m, n, k) for m, n, k in [*oblong, (32, 96, 32), (48, 80, 112)]}
+    standard = [4**power for power in range(7, 12)] + [m * n for m, n, _ in oblong]
 
     def shape_of(size: int) -> tuple[int, ...]:
         return shapes.get(size, (math.isqrt(size),) * 3)
@@ -161,14 +162,6 @@ def _matmul() -> Problem:
     def make(size: int) -> Tensors:
         return matrices(*shape_of(size))
 
-    def same_bits(got: Any, expected: torch.Tensor) -> Mismatch | None:
-        if wrong := compare.close_mismatch(got, expected, rtol=1e-5, atol=1e-8):
-            why = (
-                "That is only rounding, but GPU MODE's tolerance asks for the very bits of `a @ b`."
-            )
-            return replace(wrong, reason=f"{wrong.reason} {why}")
-        return None
-
     rounding = functools.partial(compare.close_mismatch, rtol=2e-3, atol=1e-5)
     tested = [(64, 64, 64), (128, 128, 128), (256, 256, 256), (32, 512, 32), (64, 1024, 64)]
     return replace(
@@ -176,7 +169,7 @@ def _matmul() -> Problem:
         names=("a", "b"),
         describe=lambda size: in_words(*shape_of(size)),
         sizes=Sizes(
-            standard=tuple(sorted([*(4**power for power in range(7, 12)), *[*shapes][:3]])),
+            standard=tuple(sorted(standard)),
             small=(32 * 96, 64**2),
             odd=(1, 3**2, 33**2, 48 * 80, 127**2),
             nearby=lambda k: ((256 if device.HAS_GPU else 0) + 16 * k) ** 2,
@@ -184,7 +177,7 @@ def _matmul() -> Problem:
         tests=lambda: ((in_words(*shape), matrices(*shape)) for shape in tested),
         out_for=lambda a, b: a.new_empty(len(a), b.shape[1]),
         claim="Within tolerance",
-        stricter=same_bits if device.HAS_GPU else None,  # only a GPU has cuBLAS's bits
+        stricter=_same_bits if device.HAS_GPU else None,  # only a GPU has cuBLAS's bits
     )
 
 
