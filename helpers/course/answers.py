@@ -5,7 +5,6 @@ rules for notebooks in which that gives nothing, such as those whose cells were 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -15,27 +14,21 @@ from helpers.notebook.dependencies import Dependencies, with_mutations
 from helpers.notebook.statements import ANY_EXERCISE, Statement, names_assigned, statements_in
 
 
-@dataclass(frozen=True)
 class _Handout:
-    """The code that the learner was given with one exercise."""
+    """The code that the learner was given with the exercise `name`."""
 
-    names: frozenset[str]  # that the starter code in the exercise's cell defines
-    starter: frozenset[str]  # the digests of that cell's statements
-    before: frozenset[str]  # the digests of the statements in earlier cells
-    after: frozenset[str]  # and in later cells
+    def __init__(self, source: Path, name: str) -> None:
+        cells = [c for c in sources.read_cells(source) if c.kind == "code" and not c.is_check]
+        at = cells.index(sources.answer_cell(source, name))
+        code = [statements_in([cell.starter()]) for cell in cells]
+        self.names = names_assigned(s for s in code[at] if not s.imports)  # that its cell defines
+        # The digests of the statements in its cell, in earlier cells, and in later cells.
+        self.starter = {s.digest for s in code[at]}
+        self.before = {s.digest for cell in code[:at] for s in cell} - self.starter
+        self.after = {s.digest for cell in code[at:] for s in cell} - self.starter - self.before
 
 
-@cache
-def _handout(source: Path, name: str) -> _Handout:
-    cells = [c for c in sources.read_cells(source) if c.kind == "code" and not c.is_check]
-    at = cells.index(sources.answer_cell(source, name))
-    parts = [
-        statements_in(cell.starter() for cell in part)
-        for part in (cells[at : at + 1], cells[:at], cells[at + 1 :])
-    ]
-    own, before, after = (frozenset(s.digest for s in part) for part in parts)
-    names = names_assigned(s for s in parts[0] if not s.imports)
-    return _Handout(names, own, before - own, after - before - own)
+_handout = cache(_Handout)
 
 
 def find_answer(

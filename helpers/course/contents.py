@@ -2,7 +2,6 @@
 
 import contextlib
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
 from helpers.files import create_file, replace_file
@@ -28,14 +27,18 @@ _PARTS = {
 }
 
 
-@dataclass(frozen=True)
 class _LessonProgress:
-    number: str
-    link: str
-    exercises: int
-    done: list[str]  # the status of each exercise that has passed, or could not be marked
-    finished: bool  # whether every exercise that is not optional is done
-    last_worked_on: float
+    def __init__(self, source: Path, folder: Path | None) -> None:
+        title = re.search(r"^# (\d\d · .*)", source.read_text(encoding="utf-8"), re.MULTILINE)
+        names = exercise_names(source)
+        files = _status_files(folder, source) if folder else []
+        self.number = source.name[:2]
+        self.link = f"[{title[1] if title else source.stem}]({source.stem}.ipynb)"
+        self.exercises = len(names)
+        # The status of each exercise that has passed, or could not be marked.
+        self.done = [file.read_text() for file in files]
+        self.finished = {*names} <= {*optional_exercises(source), *(file.name for file in files)}
+        self.last_worked_on = max((file.stat().st_mtime for file in files), default=0)
 
 
 def exercise_names(source: Path) -> list[str]:
@@ -89,7 +92,7 @@ def published_page() -> str:
 
 
 def _page(folder: Path | None, docs: str) -> str:
-    entries = [_lesson_progress(source, folder) for source in lesson_sources().values()]
+    entries = [_LessonProgress(source, folder) for source in lesson_sources().values()]
     lines = ["# add2sort: contents", "", _where_to_go(entries), ""]
     lines += [
         f"Look things up in the [glossary]({docs}/glossary.md) and the "
@@ -106,17 +109,6 @@ def _page(folder: Path | None, docs: str) -> str:
 def _signed(text: str) -> str:
     """`text` with its own digest at the end, by which `write_page` notices a learner's edits."""
     return f"{text}{_GENERATED}: {digest_of(text)} -->\n"
-
-
-def _lesson_progress(source: Path, folder: Path | None) -> _LessonProgress:
-    title = re.search(r"^# (\d\d · .*)", source.read_text(encoding="utf-8"), re.MULTILINE)
-    link = f"[{title[1] if title else source.stem}]({source.stem}.ipynb)"
-    names = exercise_names(source)
-    files = _status_files(folder, source) if folder else []
-    latest = max((file.stat().st_mtime for file in files), default=0)
-    finished = {*names} <= {*optional_exercises(source), *(file.name for file in files)}
-    done = [file.read_text() for file in files]
-    return _LessonProgress(source.name[:2], link, len(names), done, finished, latest)
 
 
 def _progress_text(entry: _LessonProgress) -> str:
