@@ -50,9 +50,10 @@ class _SubmittedFile:
     def run(self, step: Callable[..., Any], *args: Any, max_seconds: float = math.inf) -> Any:
         if not self.loaded and step is not worker_steps.only_import:
             self.run(worker_steps.only_import)  # the import has a time limit to itself
-        call = (worker_steps.run, str(self.file), self.name, step, *args)
+        seconds = min(self.time_limit, max_seconds)
+        call = (str(self.file), self.name, step, *args)
         try:
-            result = self.worker.call(*call, timeout=min(self.time_limit, max_seconds))
+            result = self.worker.call(worker_steps.run, *call, timeout=seconds)
         except (Crashed, TimedOut):
             self.loaded = False
             raise
