@@ -1,51 +1,19 @@
 """The hardened, tuned versions of what the course builds. docs/kernels.md has their contract.
 
-Shared by all
-    contract, linear            argument checks and buffers; derivatives of the linear kernels
-In Triton
-    vector_add, reduction       `add` and `reduce_sum`
-    counting, byte_counting     `histogram`, and its method for bytes on tensor cores
-    prefix_sum, look_back       `scan`, and its decoupled look-back
-    ordered_keys, bitonic       floats as integers in the same order; a sorting network
-    row_sort                    `sort_rows`
-    radix, radix_pass           `radix_sort`: its host code, and its kernels
-In CUDA C++, which is in csrc/
-    cuda_build, cuda_build_child   `load_cuda`: building C++ with nvcc, and caching the result
-    cub, cub_versions           `cub_sort`, and the plain CUB calls that the benchmarks time
-    fast, sorting               `fast_sort`; `sort`, `argsort` and `topk`
-    sort_engine                 builds and launches their kernels. Start at fast_sort/interface.h
-    sort_plans, block_shapes    the tuning of those kernels
-CUDA graphs
-    graph_cache, graph_capture  `GraphCache`, and a capture that cleans up after a failure
-The teaching sort, which lessons show and checks use
-    team, sort_parts, tuned_sort   lessons 14, 15 and 16
-    snippets                    reads their C++ from csrc/lessons/
+- The imports below give each public kernel's module. All of them check arguments with `contract`.
+- The CUDA C++ is in csrc/, and `cuda_build` compiles it.
+- `fast_sort`, `sort`, `argsort` and `topk` share the kernels that `sort_engine` launches. Start at
+  csrc/fast_sort/interface.h. `sort_plans` and `block_shapes` hold their tuning.
+- `team`, `sort_parts` and `tuned_sort` are the teaching sort of lessons 14, 15 and 16.
 """
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-_HOME_OF = {
-    "add": "vector_add",
-    "reduce_sum": "reduction",
-    "histogram": "counting",
-    "scan": "prefix_sum",
-    "sort_rows": "row_sort",
-    "radix_sort": "radix",
-    "radix_sort_pairs": "radix",
-    "load_cuda": "cuda_build",
-    "cub_sort": "cub",
-    "cub_sort_pairs": "cub",
-    "fast_sort": "fast",
-    "sort": "sorting",
-    "argsort": "sorting",
-    "topk": "sorting",
-    "GraphCache": "graph_cache",
-}
+from helpers.lazy import LazyNames
 
-__all__ = list(_HOME_OF)
+_LAZY = LazyNames(__name__, __file__)
+__all__ = list(_LAZY.home_of)
 
-# What editors and mypy see. tests/helpers/test_public_api.py holds it to the table.
 if TYPE_CHECKING:
     from helpers.kernels.counting import histogram as histogram
     from helpers.kernels.cub import cub_sort as cub_sort
@@ -63,11 +31,7 @@ if TYPE_CHECKING:
     from helpers.kernels.sorting import topk as topk
     from helpers.kernels.vector_add import add as add
 else:
-
-    def __getattr__(name: str) -> Any:
-        if name in _HOME_OF:
-            return getattr(importlib.import_module(f"helpers.kernels.{_HOME_OF[name]}"), name)
-        raise AttributeError(f"module 'helpers.kernels' has no attribute {name!r}")
+    __getattr__ = _LAZY.load
 
 
 def __dir__() -> list[str]:
