@@ -11,7 +11,9 @@ from matplotlib.patches import FancyArrowPatch, Rectangle
 
 Place = tuple[int, int]  # row, column
 Arrow = tuple[Place, Place]
+Brace = tuple[int, int, str]  # the first column, the last column, and a label above them
 OFF = "off"  # as a group: a box that is there but takes no part, such as a masked lane
+_CENTRED = {"ha": "center", "va": "center"}
 
 
 @dataclass(frozen=True)
@@ -28,18 +30,28 @@ class Row:
     boxed: bool = True
 
 
+SPACER = Row("", [None], boxed=False)
+
+
+def stretches(name: str, columns: int, width: int) -> list[Brace]:
+    """Braces that number each `width` of the `columns`: "block 0", "block 1", and so on."""
+    firsts = range(0, columns, width)
+    return [(i, min(i + width, columns) - 1, f"{name} {i // width}") for i in firsts]
+
+
+def moves(row: int, places: Iterable[int]) -> list[Arrow]:
+    """An arrow from each column of `row` to its place in the next row."""
+    return [((row, column), (row + 1, place)) for column, place in enumerate(places)]
+
+
 def rows(
     *lines: Row,
     alt: str,
     title: str = "",
     arrows: Iterable[Arrow] = (),
-    braces: Iterable[tuple[int, int, str]] = (),
+    braces: Iterable[Brace] = (),
 ) -> Picture:
-    """Draw `lines` top to bottom.
-
-    An arrow goes from one (row, column) to another, in the colour of the box that it leaves.
-    A brace (first column, last column, text) labels a stretch of columns from above.
-    """
+    """Draw `lines` top to bottom. An arrow has the colour of the box that it leaves."""
     arrows, braces = list(arrows), list(braces)
     texts = [[_text(value) for value in _listed(line.values)] for line in lines]
     groups = [_groups(line, len(text)) for line, text in zip(lines, texts, strict=True)]
@@ -68,18 +80,14 @@ def rows(
             if line.boxed:
                 ax.add_patch(Rectangle((column * width + 0.04, y), width - 0.08, 1, **_look(group)))
             ink = style.INK if line.boxed and group != OFF else style.MUTED
-            centred = {"ha": "center", "va": "center", "fontsize": points, "color": ink}
-            ax.text((column + 0.5) * width, middle, text, **centred)
+            ax.text((column + 0.5) * width, middle, text, fontsize=points, color=ink, **_CENTRED)
     for (row, column), (to_row, to_column) in arrows:
         start = (column + 0.5) * width, tops[row] + (row < to_row)
         end = (to_column + 0.5) * width, tops[to_row] + (row > to_row)
-        look: dict[str, Any] = {
-            "color": _colour(groups[row][column]),
-            "mutation_scale": 9,
-            "linewidth": 1.1,
-        }
         bend = f"arc3,rad={(-0.4 if column < to_column else 0.4) * (row == to_row)}"
-        ax.add_patch(FancyArrowPatch(start, end, arrowstyle="-|>", connectionstyle=bend, **look))
+        arrow = FancyArrowPatch(start, end, arrowstyle="-|>", connectionstyle=bend)
+        arrow.set(color=_colour(groups[row][column]), mutation_scale=9, linewidth=1.1)
+        ax.add_patch(arrow)
     for first, last, text in braces:
         x, to_x = first * width + 0.1, (last + 1) * width - 0.1
         ax.plot([x, x, to_x, to_x], [-0.12, -0.3, -0.3, -0.12], color=style.MUTED, linewidth=1)
@@ -131,10 +139,6 @@ def canvas(width: float, height: float) -> tuple[Figure, Any]:
 def box(ax: Any, bounds: tuple[float, float, float, float], text: str, colour: str | None) -> None:
     """A labelled box at (left, bottom, width, height). With no colour, it is only an outline."""
     left, bottom, width, height = bounds
-    look: dict[str, Any] = {
-        "facecolor": style.tint(colour) if colour else "none",
-        "edgecolor": colour or style.MUTED,
-    }
-    ax.add_patch(Rectangle((left, bottom), width, height, **look))
-    centred = {"ha": "center", "va": "center", "fontsize": 9.5, "color": style.INK}
-    ax.text(left + width / 2, bottom + height / 2, text, **centred)
+    fill, edge = (style.tint(colour), colour) if colour else ("none", style.MUTED)
+    ax.add_patch(Rectangle((left, bottom), width, height, facecolor=fill, edgecolor=edge))
+    ax.text(left + width / 2, bottom + height / 2, text, fontsize=9.5, color=style.INK, **_CENTRED)

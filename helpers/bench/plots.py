@@ -10,7 +10,7 @@ from helpers.bench.timing import Clock, Timing
 from helpers.show import style
 from helpers.show.display import Picture
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import LogLocator, NullFormatter
 
 _MARKERS = "osD^vP*X"
 
@@ -27,8 +27,7 @@ def plot_throughput(
     ends = _curves(ax, sweep, clock, lambda size, seconds: sweep.amount(size) / 1e9 / seconds)
     label = "copy limit" if in_bytes else "copy limit (each key read once, written once)"
     if not sweep.copy_disturbed:
-        ax.axhline(limit, color=style.MUTED, linestyle="--", linewidth=1.2)
-        _label_level(ax, limit, f"{label}: {units.figures(limit)} {unit}")
+        _limit_line(ax, limit, f"{label}: {units.figures(limit)} {unit}")
     if in_bytes:
         ax.set_ylim(0, max(ax.get_ylim()[1], 1.12 * limit))
     else:
@@ -48,8 +47,7 @@ def plot_flops(sweep: Sweep, clock: Clock = "device", title: str = "") -> Pictur
     fig, ax = style.figure()
     ends = _flop_curves(ax, sweep, clock)
     if (limit := sweep.matmul_limit) and not limit.disturbed:
-        ax.axhline(limit.flops / 1e12, color=style.MUTED, linestyle="--", linewidth=1.2)
-        _label_level(ax, limit.flops / 1e12, _matmul_label(limit))
+        _limit_line(ax, limit.flops / 1e12, _matmul_label(limit))
     ax.set_ylim(0, 1.08 * ax.get_ylim()[1])
     return _finish(fig, ax, sweep, clock, title, f"Arithmetic rate against size. {ends}")
 
@@ -104,7 +102,7 @@ def plot_times(
 ) -> Picture:
     """Time against size for a sweep, or bars for named timings. Bars can show "both" clocks."""
     if not isinstance(measured, Sweep):
-        return _timing_bars(measured, clock, title)
+        return _timing_bars(measured, ["device", "call"] if clock == "both" else [clock], title)
     if clock == "both":
         raise ValueError('a sweep is plotted for one clock at a time: "device" or "call"')
     fig, ax = style.figure()
@@ -127,24 +125,21 @@ def plot_bars(values: Mapping[str, float], unit: str, title: str, origin: str) -
     return Picture(fig, f"{title}. Bars, in {unit}: {summary}; {origin}.")
 
 
-def _timing_bars(
-    timings: Mapping[str, Timing], clock: Clock | Literal["both"], title: str
-) -> Picture:
+def _timing_bars(timings: Mapping[str, Timing], clocks: list[Clock], title: str) -> Picture:
     if not timings:
         raise ValueError("there are no timings to plot")
-    clocks: list[Clock] = ["device", "call"] if clock == "both" else [clock]
     fig, ax = _bar_axes(list(timings), 0.2 + 0.24 * len(clocks))
     colours = list(style.contender_colours(timings).values())
     height, said = 0.72 / len(clocks), []
     for row, name in enumerate(clocks):
         spans = [timing.on(name) for timing in timings.values()]
+        below = [abs(span.low - span.median) * 1e6 for span in spans]
+        above = [abs(span.high - span.median) * 1e6 for span in spans]
         bars = ax.barh(
             [i + (row - (len(clocks) - 1) / 2) * height for i in range(len(spans))],
             [span.median * 1e6 for span in spans],
             height * 0.92,
-            xerr=[
-                [abs(getattr(s, end) - s.median) * 1e6 for s in spans] for end in ("low", "high")
-            ],
+            xerr=[below, above],
             color=[style.tint(colour, 0.4) for colour in colours] if row else colours,
             error_kw={"ecolor": style.INK, "elinewidth": 1},
         )
@@ -211,7 +206,8 @@ def _curves(
     return ends
 
 
-def _label_level(ax: Any, level: float, text: str) -> None:
+def _limit_line(ax: Any, level: float, text: str) -> None:
+    ax.axhline(level, color=style.MUTED, linestyle="--", linewidth=1.2)
     place = {"xycoords": ax.get_yaxis_transform(), "xytext": (0, 4), "textcoords": "offset points"}
     ax.annotate(text, (0.01, level), fontsize=9, color=style.MUTED, **place)
 
@@ -225,7 +221,7 @@ def log_axis(ax: Any, which: str, form: Callable[[float], str]) -> None:
     ax.set(**{f"{which}scale": "log"})
     low, high = axis.get_view_interval()
     axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,), numticks=20))
-    axis.set_major_formatter(FuncFormatter(lambda value, _: form(value)))
+    axis.set_major_formatter(lambda value, _: form(value))
     axis.set_minor_formatter(NullFormatter())
 
 

@@ -74,9 +74,7 @@ class Sweep:
     @property
     def disturbed(self) -> bool:
         """Whether other work on the card disturbed any time here, or a limit."""
-        return bool(self._disturbed_limits()) or any(
-            point.timing.disturbed for point in self.points
-        )
+        return any(p.timing.disturbed for p in self.points) or bool(self._disturbed_limits())
 
     def _disturbed_limits(self) -> list[str]:
         matmul = self.matmul_limit is not None and self.matmul_limit.disturbed

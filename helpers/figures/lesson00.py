@@ -46,7 +46,7 @@ def copy_of_eight() -> Picture:
     return draw.rows(
         Row("x: 8 × 4 bytes read", values, [0] * 8),
         Row("y: 8 × 4 bytes written", values, [2] * 8),
-        arrows=[((0, i), (1, i)) for i in range(8)],
+        arrows=draw.moves(0, range(8)),
         title="A copy of 32 bytes moves 64",
         alt="Eight floats are each read from x and written to y: 32 bytes read, 32 written.",
     )

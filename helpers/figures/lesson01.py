@@ -14,8 +14,8 @@ def blocks_of_an_add(a: list[float], b: list[float], block: int) -> Picture:
         Row("b", b, owners),
         Row("out", [x + y for x, y in zip(a, b, strict=True)], owners),
         Row("index", range(n), boxed=False),
-        arrows=[((1, i), (2, i)) for i in range(n)],
-        braces=[(i, min(i + block, n) - 1, f"block {i // block}") for i in range(0, n, block)],
+        arrows=draw.moves(1, range(n)),
+        braces=draw.stretches("block", n, block),
         alt=f"Vectors a, b and out of {n} elements, cut into blocks of {block}.",
     )
 
@@ -25,7 +25,6 @@ def lanes(n: int, BLOCK: int) -> Picture:
     programs = -(-n // BLOCK)
     offsets = range(programs * BLOCK)
     groups = [i // BLOCK if i < n else OFF for i in offsets]
-    name = "program" if BLOCK > 2 else "p"
     title = (
         f"n = {n}, BLOCK = {BLOCK}: {units.plural(programs, 'program')}, "
         f"{units.plural(len(offsets) - n, 'lane')} masked off"
@@ -35,7 +34,7 @@ def lanes(n: int, BLOCK: int) -> Picture:
         Row("+ arange(0, BLOCK)", [i % BLOCK for i in offsets], boxed=False),
         Row("= offsets", offsets, [i // BLOCK for i in offsets]),
         Row("mask", [i < n for i in offsets], groups),
-        braces=[(p * BLOCK, (p + 1) * BLOCK - 1, f"{name} {p}") for p in range(programs)],
+        braces=draw.stretches("program" if BLOCK > 2 else "p", len(offsets), BLOCK),
         title=title,
         alt=f"Each program's offsets and mask. {title}.",
     )

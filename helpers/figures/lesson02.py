@@ -26,11 +26,11 @@ def _view(view: str) -> Picture:
     owner = dict(zip(places, groups, strict=True))
     kind = "contiguous" if x.is_contiguous() else "not contiguous"
     title = f"{view}: shape {tuple(x.shape)}, strides {x.stride()}, {kind}"
-    rows = [(i * width, (i + 1) * width - 1, f"row {i}") for i in range(len(x))]
+    rows = draw.stretches("row", len(places), width)
     return draw.rows(
         Row(view, places, groups),
         Row("memory", range(12), [owner.get(i, OFF) for i in range(12)]),
-        arrows=[((0, i), (1, place)) for i, place in enumerate(places)],
+        arrows=draw.moves(0, places),
         braces=rows if x.ndim == 2 else [(0, width - 1, "in reading order")],
         title=title,
         alt=f"{title}. In reading order, its elements are at {places} in memory.",
@@ -49,7 +49,7 @@ def tile_offsets() -> Picture:
 
     return draw.rows(
         Row("cols[None, :] * 1", [None, None, 0, 1, 2, 3], [None, None, 1, 1, 1, 1]),
-        Row("", [None] * 6, boxed=False),
+        draw.SPACER,
         *map(line, range(4)),
         title="A column plus a row: the offsets of a 4 × 4 tile, for strides (7, 1)",
         alt="The column 0, 7, 14, 21 plus the row 0, 1, 2, 3 gives a four by four table of sums.",

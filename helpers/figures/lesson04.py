@@ -17,7 +17,7 @@ def lanes_to_threads() -> Picture:
     return draw.rows(
         Row("lane", lanes, threads),
         Row("thread", threads, boxed=False),
-        braces=[(0, 7, "warp 0"), (8, 15, "warp 1")],
+        braces=draw.stretches("warp", 16, 8),
         title="BLOCK = 16 on two warps: each thread holds two lanes in its registers",
         alt="Sixteen lanes are dealt out, two each, to eight threads, which form two warps.",
     )
@@ -92,15 +92,11 @@ def sectors_against_time(sectors: dict[int, int], timings: dict[int, Timing]) ->
 
 def fusion() -> Picture:
     fig, ax = draw.canvas(7.8, 2.9)
-    chains = (
-        (
-            1.75,
-            "three kernels: 32 bytes per element",
-            [("a × b", "a b", "t"), ("t + c", "t c", "u"), ("relu(u)", "u", "out")],
-        ),
+    three = [("a × b", "a b", "t"), ("t + c", "t c", "u"), ("relu(u)", "u", "out")]
+    for bottom, title, kernels in (
+        (1.75, "three kernels: 32 bytes per element", three),
         (0.25, "fused: 16 bytes per element", [("relu(a × b + c)", "a b c", "out")]),
-    )
-    for bottom, title, kernels in chains:
+    ):
         ax.text(0.05, bottom + 1.0, title, fontweight="bold")
         for number, (name, reads, writes) in enumerate(kernels):
             left, tensors = 0.05 + 2.3 * number, [*reads.split(), writes]

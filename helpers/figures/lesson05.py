@@ -27,9 +27,9 @@ def stages(x: list[float], block: int) -> Picture:
         Row("x", x, owners),
         Row("stage 1: partial sums", sums, owners),
         Row("stage 2: their sum", [None] * middle + [sum(x)]),
-        arrows=[((0, i), (1, i // block * block + 1)) for i in range(len(x))]
+        arrows=draw.moves(0, [starts[owner] + 1 for owner in owners])
         + [((1, start + 1), (2, middle)) for start in starts],
-        braces=[(i, min(i + block, len(x)) - 1, f"block {i // block}") for i in starts],
+        braces=draw.stretches("block", len(x), block),
         alt=f"{len(x)} values are added in blocks of {block}, and the {len(starts)} partial sums "
         f"are then added to make {sum(x):g}.",
     )
@@ -117,7 +117,7 @@ def histogram_of(values: list[int], bins: int) -> Picture:
         Row("x", values, values),
         Row("counts", [*gap, *counts], [*gap, *range(bins)]),
         Row("bin", [*gap, *range(bins)], boxed=False),
-        arrows=[((0, i), (1, len(gap) + value)) for i, value in enumerate(values)],
+        arrows=draw.moves(0, [len(gap) + value for value in values]),
         title="Each value adds one to its bin",
         alt=f"Arrows lead from {len(values)} values to {bins} bins, whose counts are {counts}.",
     )
@@ -140,7 +140,7 @@ def private_tables(values: list[int], bins: int, block: int) -> Picture:
         Row("private, on the SM", tables, [i % block - inset for i in range(len(values))]),
         Row("shared, by atomics", [*gap, *map(values.count, range(bins))], [*gap, *range(bins)]),
         arrows=arrows,
-        braces=[(start, start + block - 1, f"program {start // block}") for start in starts],
+        braces=draw.stretches("program", len(starts) * block, block),
         alt=f"Each of {len(starts)} programs counts {block} values into its own table of {bins} "
         "bins, and adds that table to the shared one.",
     )

@@ -1,6 +1,6 @@
 """Figures for "Prefix sums"."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Any
@@ -17,7 +17,7 @@ LOADED_AT = (1, 1, 6, 1, 2, 1, 1, 2)  # the step at which each block knows its o
 FLAG_COLOURS = {"EMPTY": OFF, "AGGREGATE": 1, "PREFIX": 2}
 
 
-def exclusive_scan(values: Sequence[Any]) -> list[Any]:
+def exclusive_scan(values: Iterable[Any]) -> list[Any]:
     return [0, *accumulate(values)][:-1]
 
 
@@ -60,14 +60,13 @@ def reduce_then_scan(x: list[float], block: int) -> Picture:
     ends = range(block - 1, len(x), block)
     totals = list(accumulate(x))
     sums = [sum(x[i + 1 - block : i + 1]) if i in ends else None for i in lanes]
+    carries = [totals[i] if i in ends else None for i in lanes]
     return draw.rows(
         Row("x", x, owners),
         Row("1. block sums", sums, owners),
-        Row(
-            "2. their scan: the carries", [totals[i] if i in ends else None for i in lanes], owners
-        ),
+        Row("2. their scan: the carries", carries, owners),
         Row("3. carry + block's own scan", totals, owners),
-        arrows=[((0, i), (1, ends[owners[i]])) for i in lanes]
+        arrows=draw.moves(0, [ends[owner] for owner in owners])
         + [((1, end), (2, later)) for end in ends for later in ends if later >= end]
         + [((2, ends[owners[i] - 1]), (3, i)) for i in lanes[block:]],
         alt="Each block is summed, the sums are scanned, and each of those totals is added to the "
@@ -104,18 +103,18 @@ def _advance(block: int, programs: list[_ScanProgram], step: int, decoupled: boo
     return replace(me, flag="PREFIX", value=me.carry + total) if seen.flag == "PREFIX" else me
 
 
-def _steps(decoupled: bool) -> Iterator[list[_ScanProgram]]:
-    programs, step = [_ScanProgram(block - 1) for block in range(len(BLOCK_SUMS))], 0
-    yield programs
-    while any(program.flag != "PREFIX" for program in programs):
-        step += 1
-        programs = [_advance(block, programs, step, decoupled) for block in range(len(programs))]
-        yield programs
+def _history(decoupled: bool) -> list[list[_ScanProgram]]:
+    """The programs at the start and after each step, until all are finished."""
+    blocks = range(len(BLOCK_SUMS))
+    history = [[_ScanProgram(block - 1) for block in blocks]]
+    while any(program.flag != "PREFIX" for program in history[-1]):
+        history.append([_advance(block, history[-1], len(history), decoupled) for block in blocks])
+    return history
 
 
 def look_back(step: int, method: str) -> Picture:
     """The statuses as `step` finds them, and what each program does in that step."""
-    history = list(_steps(decoupled=method == "look-back"))
+    history = _history(decoupled=method == "look-back")
     last = len(history) - 1
     found = history[min(step - 1, last)]
     programs = [_advance(b, found, step, method == "look-back") for b in range(len(found))]
@@ -144,7 +143,7 @@ def look_back(step: int, method: str) -> Picture:
 
 
 def explore_look_back() -> Explorer:
-    steps = range(1, len(list(_steps(decoupled=False))) + 1)
+    steps = range(1, len(_history(decoupled=False)) + 1)
     return explore(look_back, start={"step": 2}, step=steps, method=["look-back", "chain"])
 
 
@@ -214,7 +213,7 @@ def split(keys: list[int], bit: int) -> Picture:
         Row("ones_before", ones_before),
         Row("place", places, marks),
         Row("out", out, sorted(marks)),
-        arrows=[((4, i), (5, place)) for i, place in enumerate(places)],
+        arrows=draw.moves(4, places),
         title=f"A stable split, with all_zeros = {zeros}",
         alt=f"The keys {keys} are split by bit {bit} into {out}.",
     )

@@ -29,7 +29,7 @@ def compare_exchange(a: list[int], b: list[int]) -> Picture:
         Row("lane", range(len(a)), boxed=False),
         Row("a", a, [0] * len(a)),
         Row("b", b, [1] * len(b)),
-        Row("", [None] * len(a), boxed=False),
+        draw.SPACER,
         Row("minimum(a, b)", list(map(min, a, b)), swapped),
         Row("maximum(a, b)", list(map(max, a, b)), [1 - s for s in swapped]),
         alt=f"{len(a)} lanes each take the minimum and the maximum of a pair of keys.",
@@ -46,9 +46,7 @@ def _checked(stages: Network, wires: int) -> Network:
         found.append([pair for pair in pairs if pair is not ...])
         for pair in found[-1]:
             is_pair = isinstance(pair, list | tuple) and len(pair) == 2 and pair[0] != pair[1]
-            if not is_pair or not all(
-                isinstance(w, Integral) and 0 <= int(w) < wires for w in pair
-            ):
+            if not (is_pair and all(isinstance(w, Integral) and 0 <= int(w) < wires for w in pair)):
                 raise BadInput(
                     f"Stage {number} holds {pair!r}. With {wires} keys, a stage is a list of pairs "
                     f"of different wires from 0 to {wires - 1}, such as `[(0, 1)]`."
@@ -93,9 +91,8 @@ def _wires(
             ax.plot(x, pair[0], "o", color=ink, markersize=3.5)
         edges.append(edges[-1] + 2 * gap + max(len(reach) - 1, 0) * _STEP)
     ax.hlines(range(wires), 0, edges[-1], color="#BBBBBB", linewidth=0.9, zorder=0.5)
-    ax.set(xlim=(-0.4, edges[-1] + 0.4), ylim=(wires - 0.4, -1.3), xticks=[])
-    ax.set_yticks(range(wires))
-    ax.set_ylabel("wire")
+    ax.set(xlim=(-0.4, edges[-1] + 0.4), ylim=(wires - 0.4, -1.3))
+    ax.set(xticks=[], yticks=range(wires), ylabel="wire")
     ax.tick_params(length=0, labelcolor=style.MUTED)
     ax.spines[:].set_visible(False)
     return edges
@@ -161,21 +158,18 @@ def explore_network(stages: Network) -> Explorer:
     def after(stage: int, keys: str) -> Picture:
         state, level = _history(stages, _SIXTEEN[keys])[stage], [0, *_levels(stages)][stage]
         fig, (ax, bars) = style.figure(9, 4.6, 1, 2, width_ratios=(3, 1), sharey=True)
-        edges = _wires(
-            ax, stages, 16, 0.42, lambda i, pair: _direction(pair) if i < stage else "#D5D5D5"
-        )
+        edges = _wires(ax, stages, 16, 0.42, lambda i, p: _direction(p) if i < stage else "#D5D5D5")
         _name_levels(ax, stages, edges)
-        if stage:
-            ax.axvspan(*edges[stage - 1 : stage + 1], 0, 0.94, color=style.YELLOW, alpha=0.3, lw=0)
         runs = [style.ORANGE if wire >> level & 1 else style.BLUE for wire in range(16)]
         drawn = bars.barh(range(16), state, color=runs if stage else style.MUTED)
         bars.bar_label(drawn, fontsize=9, padding=2)
         bars.set_xlim(0, 18.5)
         bars.axis("off")
-        title = f"After stage {stage} of {len(stages)}" if stage else "Before the first stage"
+        title = "Before the first stage"
         if stage:
+            ax.axvspan(*edges[stage - 1 : stage + 1], 0, 0.94, color=style.YELLOW, alpha=0.3, lw=0)
             aim = "one rising run" if level == 4 else "rising (blue) and falling (orange) runs"
-            title += f": level {level} makes {aim} of {2**level}"
+            title = f"After stage {stage} of {len(stages)}: level {level} makes {aim} of {2**level}"
         style.headline(fig, title)
         return Picture(fig, f"{title}. The keys are {state}.")
 
@@ -219,10 +213,8 @@ def three_orders() -> Picture:
             Row(label, order, [3 if "nan" in name else int("-" in name) for name in order])
             for label, order in zip(labels, orders, strict=True)
         ),
-        arrows=[
-            *(((0, i), (1, orders[1].index(name))) for i, name in enumerate(orders[0][:5])),
-            ((1, 0), (2, orders[2].index("-nan"))),
-        ],
+        arrows=draw.moves(0, map(orders[1].index, orders[0][:5]))
+        + draw.moves(1, [orders[2].index("-nan")]),
         braces=[(0, 9, "smallest integer on the left, largest on the right")],
         alt="Floats in the order of their integers. "
         + " ".join(f"{a}: {', '.join(b)}." for a, b in zip(labels, orders, strict=True)),

@@ -1,25 +1,27 @@
 """Figures for "Radix sort in Triton"."""
 
 from collections.abc import Mapping, Sequence
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Any
 
 import torch
 from helpers import draw, units
 from helpers.bench.sweep_results import Sweep
 from helpers.draw import OFF, Arrow, Row
+from helpers.figures.lesson06 import exclusive_scan
 from helpers.show import style
 from helpers.show.display import Picture
 from helpers.show.widgets import Explorer, explore
 
 
-def _order(digits: Sequence[int]) -> list[int]:
+def stable_order(digits: Sequence[int]) -> list[int]:
     """Where each key of a stable pass's output came from."""
     return sorted(range(len(digits)), key=digits.__getitem__)
 
 
-def _moves(row: int, digits: Sequence[int]) -> list[Arrow]:
-    return [((row, source), (row + 1, place)) for place, source in enumerate(_order(digits))]
+def stable_moves(row: int, digits: Sequence[int]) -> list[Arrow]:
+    """The arrows of a stable pass, from `row` to the next."""
+    return [((row, source), (row + 1, place)) for place, source in enumerate(stable_order(digits))]
 
 
 def _ranks(digits: Sequence[int], tile: int) -> list[int]:
@@ -29,10 +31,6 @@ def _ranks(digits: Sequence[int], tile: int) -> list[int]:
 def _table(digits: list[int], radix: int, tile: int) -> list[list[int]]:
     firsts = range(0, len(digits), tile)
     return [[digits[i : i + tile].count(digit) for i in firsts] for digit in range(radix)]
-
-
-def _stretches(name: str, count: int, width: int) -> list[tuple[int, int, str]]:
-    return [(i * width, (i + 1) * width - 1, f"{name} {i}") for i in range(count)]
 
 
 def splits(history: Sequence[torch.Tensor]) -> Picture:
@@ -46,7 +44,7 @@ def splits(history: Sequence[torch.Tensor]) -> Picture:
             for label, keys, groups in zip(labels, states, [*marks, None], strict=True)
         ),
         Row("in decimal", states[-1], boxed=False),
-        arrows=[arrow for bit in range(bits) for arrow in _moves(bit, marks[bit])],
+        arrows=[arrow for bit in range(bits) for arrow in stable_moves(bit, marks[bit])],
         title="Blue keys have a 0 in the next bit, orange keys a 1",
         alt=f"Stable splits by each bit in turn: {', then '.join(map(str, states))}.",
     )
@@ -106,9 +104,8 @@ def _after_passes(passes: int, start_from: str) -> Picture:
     digits = _ORDERS[start_from][:passes]
     said = [_panel(ax, digits, stable) for ax, stable in zip(axes, (True, False), strict=True)]
     title = f"After {passes} of 3 passes, from the {start_from}"
-    style.headline(
-        fig, title, "a red key is smaller, in the digits done so far, than the one above"
-    )
+    note = "a red key is smaller, in the digits done so far, than the one above"
+    style.headline(fig, title, note)
     return Picture(fig, f"{title}. {' '.join(said)}")
 
 
@@ -119,32 +116,23 @@ def explore_passes() -> Explorer:
 def counting(keys: torch.Tensor, radix: int, tile: int) -> Picture:
     digits = (keys % radix).tolist()
     table = _table(digits, radix, tile)
-    columns = range(len(keys))
+    count_rows = []
+    for digit, counts in enumerate(table):
+        cells = [counts[i // tile] if i % tile == 0 else None for i in range(len(keys))]
+        count_rows.append(Row(f"count of {digit}s", cells, [digit] * len(keys)))
     return draw.rows(
         Row("key", keys),
         Row(f"digit = key % {radix}", digits, digits),
-        Row("", [None], boxed=False),
-        *(
-            Row(
-                f"count of {digit}s",
-                [counts[i // tile] if i % tile == 0 else None for i in columns],
-                [digit] * len(keys),
-            )
-            for digit, counts in enumerate(table)
-        ),
-        braces=_stretches("tile", len(keys) // tile, tile),
+        draw.SPACER,
+        *count_rows,
+        braces=draw.stretches("tile", len(keys) // tile * tile, tile),
         alt=f"The digits {digits}, counted in tiles of {tile}. One row for each digit: {table}.",
     )
 
 
-def _scanned(digits: list[int], radix: int, tile: int) -> tuple[list[int], list[int], list[int]]:
-    counts = [count for row in _table(digits, radix, tile) for count in row]
-    ends = list(accumulate(counts))
-    return counts, ends, [0, *ends[:-1]]
-
-
 def scanning(keys: torch.Tensor, radix: int, tile: int) -> Picture:
-    counts, ends, starts = _scanned((keys % radix).tolist(), radix, tile)
+    counts = list(chain(*_table((keys % radix).tolist(), radix, tile)))
+    ends, starts = list(accumulate(counts)), exclusive_scan(counts)
     tiles = len(keys) // tile
     groups = [cell // tiles for cell in range(len(counts))]
     return draw.rows(
@@ -152,17 +140,17 @@ def scanning(keys: torch.Tensor, radix: int, tile: int) -> Picture:
         Row("counts", counts, groups),
         Row("ends = scan(counts)", ends),
         Row("starts = ends - counts", starts, groups),
-        braces=_stretches("digit", radix, tiles),
+        braces=draw.stretches("digit", radix * tiles, tiles),
         alt=f"The flattened counts {counts} give the ends {ends} and the starts {starts}.",
     )
 
 
 def scattering(keys: torch.Tensor, radix: int, tile: int) -> Picture:
     digits, tiles = (keys % radix).tolist(), len(keys) // tile
-    table = _scanned(digits, radix, tile)[2]
+    table = exclusive_scan(chain(*_table(digits, radix, tile)))
     starts = [table[digit * tiles + i // tile] for i, digit in enumerate(digits)]
     ranks = _ranks(digits, tile)
-    out = keys[_order(digits)]
+    out = keys[stable_order(digits)]
     return draw.rows(
         Row("key", keys, digits),
         Row("its group's start", starts, boxed=False),
@@ -170,26 +158,23 @@ def scattering(keys: torch.Tensor, radix: int, tile: int) -> Picture:
         Row("= its place", [a + b for a, b in zip(starts, ranks, strict=True)], digits),
         Row("out", out, out % radix),
         Row("index", range(len(keys)), boxed=False),
-        arrows=_moves(3, digits),
-        braces=_stretches("tile", tiles, tile),
+        arrows=stable_moves(3, digits),
+        braces=draw.stretches("tile", tiles * tile, tile),
         alt=f"Each key goes to its group's start plus its rank, which gives {out.tolist()}.",
     )
 
 
 def one_hot(digits: list[int], radix: int) -> Picture:
+    def running_count(value: int) -> Row:
+        counts = accumulate(int(digit == value) for digit in digits)
+        return Row(f"{value}s so far", counts, [value if d == value else OFF for d in digits])
+
     ranks = _ranks(digits, len(digits))
     return draw.rows(
         Row("digit", digits, digits),
-        Row("", [None], boxed=False),
-        *(
-            Row(
-                f"{value}s so far",
-                list(accumulate(int(digit == value) for digit in digits)),
-                [value if digit == value else OFF for digit in digits],
-            )
-            for value in range(radix)
-        ),
-        Row("", [None], boxed=False),
+        draw.SPACER,
+        *map(running_count, range(radix)),
+        draw.SPACER,
         Row("rank = coloured - 1", ranks, digits),
         alt=f"A running count for each value of the digits {digits} gives the ranks {ranks}.",
     )
@@ -197,23 +182,18 @@ def one_hot(digits: list[int], radix: int) -> Picture:
 
 def sorted_tile(digits: list[int], starts: Sequence[int], length: int) -> Picture:
     """One tile's tags are sorted, and its groups go to `starts` in an output of `length`."""
-    order, ranks = _order(digits), _ranks(digits, len(digits))
+    order, ranks = stable_order(digits), _ranks(digits, len(digits))
     tags = [f"{digit}|{lane}" for lane, digit in enumerate(digits)]
     lane_at = {starts[digits[lane]] + ranks[lane]: lane for lane in order}
+    out = [tags[lane_at[i]] if i in lane_at else "" for i in range(length)]
     indent = (length - len(digits)) // 2
     gap = [None] * indent
     return draw.rows(
         Row("tags: digit|lane", [*gap, *tags], [*gap, *digits]),
         Row("sorted", [*gap, *(tags[lane] for lane in order)], [*gap, *sorted(digits)]),
-        Row(
-            "out",
-            [tags[lane_at[i]] if i in lane_at else "" for i in range(length)],
-            [digits[lane_at[i]] if i in lane_at else OFF for i in range(length)],
-        ),
-        arrows=[
-            *(((0, indent + lane), (1, indent + i)) for i, lane in enumerate(order)),
-            *(((1, indent + i), (2, place)) for i, place in enumerate(lane_at)),
-        ],
+        Row("out", out, [digits[lane_at[i]] if i in lane_at else OFF for i in range(length)]),
+        arrows=[((0, indent + lane), (1, indent + i)) for i, lane in enumerate(order)]
+        + [((1, indent + i), (2, place)) for i, place in enumerate(lane_at)],
         title="A sorted tile leaves in runs. Other tiles fill the gaps",
         alt=f"The digits {digits} are sorted in their tile, and each run is stored in one piece.",
     )

@@ -17,7 +17,7 @@ def threads_of_a_grid(n: int = 10, threads: int = 4) -> Picture:
         Row("+ threadIdx.x", [i % threads for i in everyone], boxed=False),
         Row("= i", everyone, [i // threads for i in everyone]),
         Row("i < n", [i < n for i in everyone], [i // threads if i < n else OFF for i in everyone]),
-        braces=[(b * threads, (b + 1) * threads - 1, f"block {b}") for b in range(blocks)],
+        braces=draw.stretches("block", len(everyone), threads),
         title=f"Each column is one thread: {blocks} blocks of {threads}, for n = {n}",
         alt=f"{blocks} blocks of {threads} threads, each working out its own index i.",
     )
@@ -46,12 +46,12 @@ def from_python_to_the_gpu() -> Picture:
 def grid_stride(n: int = 16, blocks: int = 2, threads: int = 3) -> Picture:
     stride = blocks * threads
     owners = [i % stride for i in range(n)]
-    turns = range(0, n, stride)
+    turns = draw.stretches("turn", n, stride)
     return draw.rows(
         Row("i", range(n), owners),
         Row("block", [owner // threads for owner in owners], boxed=False),
         Row("thread", [owner % threads for owner in owners], boxed=False),
-        braces=[(i, min(i + stride, n) - 1, f"turn {i // stride}") for i in turns],
+        braces=turns,
         title=f"{blocks} blocks of {threads} threads stride over {n} elements, {stride} a turn",
         alt=f"A grid of {stride} threads covers {n} elements in {len(turns)} turns.",
     )
@@ -107,21 +107,16 @@ def barriers(order: str, first_barrier: bool, second_barrier: bool) -> Picture:
     verdict = f"not {right}" if result != right else "right"
     verdict += " by luck" if result == right and not (first_barrier and second_barrier) else ""
     title = f"The histogram of {list(VALUES)} comes out as {result}: {verdict}"
-    threads = [
+    lines = [
         Row(f"thread {t}", [STEPS[s] if who == t else None for who, s in moves], [t] * len(moves))
         for t in bins
     ]
-    counters = [
-        Row(
-            f"local[{b}]",
-            [values[b] for values, _, _ in states],
-            [who if touched == b else OFF for _, touched, who in states],
-        )
-        for b in bins
-    ]
+    for b in bins:
+        touched_by = [who if touched == b else OFF for _, touched, who in states]
+        lines.append(Row(f"local[{b}]", [values[b] for values, _, _ in states], touched_by))
     have = units.plural(first_barrier + second_barrier, "barrier")
     braces = [(0, len(moves) - 1, f"time →   ({order}, {have})")]
-    return draw.rows(*threads, *counters, braces=braces, title=title, alt=f"{title}.")
+    return draw.rows(*lines, braces=braces, title=title, alt=f"{title}.")
 
 
 def explore_barriers() -> Explorer:

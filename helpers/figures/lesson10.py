@@ -15,7 +15,7 @@ def trips_through_memory() -> Picture:
     return draw.rows(
         Row("", ["count", "scatter", "scatter"] * 4, boxed=False),
         Row("lesson 08", ours, [i // 3 for i in range(12)]),
-        Row("", [""], boxed=False),
+        draw.SPACER,
         Row("", ["count", *["pass"] * 8], boxed=False),
         Row("Onesweep", theirs, [None, *(i // 2 for i in range(8))]),
         title="Reads (R) and writes (W) of each key. A colour is one digit's pass",
@@ -49,17 +49,13 @@ def look_back(tile: int, finished_tiles: int) -> Picture:
         Row("status", status, walked),
         Row("in earlier tiles", gap + before, [*gap, *digits]),
         Row("+ digit's start", gap + starts, [*gap, *digits]),
-        Row(
-            "= first place",
-            gap + [sum(x) for x in zip(before, starts, strict=True)],
-            [*gap, *digits],
-        ),
-        Row("", [""], boxed=False),
+        Row("= first place", gap + [before[d] + starts[d] for d in digits], [*gap, *digits]),
+        draw.SPACER,
         Row("keys' digits", DIGITS, [d if i in mine else None for i, d in enumerate(DIGITS)]),
         Row("output", sorted(DIGITS), [DIGITS[i] if i in mine else OFF for i in order]),
         Row("place", range(len(DIGITS)), boxed=False),
         arrows=[((6, i), (7, order.index(i))) for i in mine],
-        braces=[(t * TILE, t * TILE + TILE - 1, f"tile {t}") for t in range(len(DIGITS) // TILE)],
+        braces=draw.stretches("tile", len(DIGITS), TILE),
         title=title,
         alt=f"{title}, and sends its keys to their places in the output.",
     )
@@ -101,6 +97,5 @@ def two_streams() -> Picture:
         else:
             draw.box(ax, (1.8, y - 0.65, 1.9, 0.5), "sort the old contents", style.BAD)
     ax.text(8.1, 0.1, "time →", ha="right", fontsize=9.5, color=style.MUTED)
-    return Picture(
-        fig, "A sort on the default stream overtakes the side stream's write of its keys."
-    )
+    alt = "A sort on the default stream overtakes the side stream's write of its keys."
+    return Picture(fig, alt)

@@ -13,7 +13,6 @@ from helpers.show import style
 from helpers.show.display import Picture
 from helpers.show.widgets import Explorer, explore
 from matplotlib.colors import to_rgb
-from matplotlib.ticker import FuncFormatter
 
 
 def static_buffers() -> Picture:
@@ -24,8 +23,7 @@ def static_buffers() -> Picture:
         Row("copy_ into: static input", keys, [0] * 8),
         Row("replay fills: static output", [keys[i] for i in order], [2] * 8),
         Row("and static indices", order, [1] * 8),
-        arrows=[((0, i), (1, i)) for i in range(8)]
-        + [((1, i), (2, order.index(i))) for i in range(8)],
+        arrows=draw.moves(0, range(8)) + draw.moves(1, map(order.index, range(8))),
         alt="The caller's keys are copied into a static input. A replay sorts them into a static "
         "output, and writes where each came from into the static indices.",
     )
@@ -89,15 +87,13 @@ def gain_from_graphs(sweep: Sweep) -> Picture:
     ax.axhspan(0.01, 1, color=style.FAINT, alpha=0.6, linewidth=0)
     ax.axhline(1, color=style.MUTED, linewidth=1)
     ax.text(0.01, 0.03, "the graph loses", transform=ax.transAxes)
-    ax.set(
-        xlabel="\n".join(["keys", *sweep.remarks("call")]), ylabel="speed-up over the plain call"
-    )
-    ax.set_yscale("log")
+    ax.set_xlabel("\n".join(["keys", *sweep.remarks("call")]))
+    ax.set(ylabel="speed-up over the plain call", yscale="log")
     ax.set_yticks([0.25, 0.5, 0.75, 1, 1.25, 1.5, 2, 3, 5, 10])
     ax.set_yticks([], minor=True)
     ax.set_ylim(0.8 * lowest, 1.15 * highest)  # with room for the label under every curve
     plots.log_axis(ax, "x", units.count)
-    ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}×"))
+    ax.yaxis.set_major_formatter("{x:g}×")
     ax.legend(frameon=False)
     style.headline(fig, "What a hit gains", f"call time, {sweep.cache} L2 · {sweep.origin}")
     return Picture(fig, f"Speed-up of cached graphs against size: {'; '.join(said)}.")

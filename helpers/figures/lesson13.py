@@ -22,15 +22,16 @@ def _row(label: str, keys: list[int]) -> Row:
     return Row(label, keys, [_bucket(key) for key in keys])
 
 
-def _moves(row: int, before: list[int], after: list[int]) -> list[draw.Arrow]:
-    return [((row, i), (row + 1, after.index(key))) for i, key in enumerate(before)]
+def _two_moves(first: list[int], second: list[int], third: list[int]) -> list[draw.Arrow]:
+    """Arrows that follow each key down three rows."""
+    return draw.moves(0, map(second.index, first)) + draw.moves(1, map(third.index, second))
 
 
 def stable_or_not() -> Picture:
     by_ticket = [30, 5, 26, 12, 52, 45, 41, 67, 88, 79, 71, 94]
     return draw.rows(
         _row("a tile", _KEYS),
-        Row("", [None], boxed=False),
+        draw.SPACER,
         _row("stable: in the tile's order", sorted(_KEYS, key=_bucket)),
         _row("by ticket: in any order", by_ticket),
         title="Two ways to group keys by colour",
@@ -45,7 +46,7 @@ def split_then_finish() -> Picture:
         _row("the keys", _KEYS),
         _row("split into buckets", split),
         _row("one block finishes each", sorted(_KEYS)),
-        arrows=_moves(0, _KEYS, split) + _moves(1, split, sorted(_KEYS)),
+        arrows=_two_moves(_KEYS, split, sorted(_KEYS)),
         alt="Twelve keys are split into buckets of small, medium and large ones. After that, "
         "keys move only within their own bucket.",
     )
@@ -62,7 +63,7 @@ def bins_then_polish() -> Picture:
         row("a bucket", keys),
         row("by bin: (key − 500) // 10", rough),
         row("polished", sorted(keys)),
-        arrows=_moves(0, keys, rough) + _moves(1, rough, sorted(keys)),
+        arrows=_two_moves(keys, rough, sorted(keys)),
         alt="Keys from 500 to 579 are grouped into eight bins by value. That leaves each at most "
         "one place from its own, and the polish swaps a few neighbours.",
     )
@@ -75,8 +76,8 @@ def runs_in_tiles() -> Picture:
         _row("the keys", _KEYS),
         _row("written: each tile, grouped", grouped),
         _row("read: each bucket's runs", collected),
-        arrows=_moves(0, _KEYS, grouped) + _moves(1, grouped, collected),
-        braces=[(4 * tile, 4 * tile + 3, f"tile {tile}") for tile in range(3)],
+        arrows=_two_moves(_KEYS, grouped, collected),
+        braces=draw.stretches("tile", len(_KEYS), 4),
         alt="Each of three tiles is grouped by bucket where it lies. Each bucket's reader then "
         "collects one run from each tile.",
     )
@@ -132,22 +133,15 @@ def against_cub(sweeps: dict[str, Sweep]) -> Picture:
     return Picture(fig, f"{title}.{span}")
 
 
-StageTime = tuple[str, float]  # a stage, and its seconds
+StageTime = tuple[str, float, str]  # a stage, its seconds and its colour
 
-# A word in a kernel's name, and the stage that the kernel belongs to.
-_STAGE_OF = {
-    "Histogram": "count",
-    "Onesweep": "pass",
-    "sample": "sample",
-    "split": "split",
-    "finish": "finish",
-}
-_COLOURS = {
-    "count": style.SKY,
-    "pass": style.GREEN,
-    "sample": style.SKY,
-    "split": style.PINK,
-    "finish": style.VERMILION,
+# A word in a kernel's name, and the stage that the kernel belongs to, with its colour.
+_STAGES = {
+    "Histogram": ("count", style.SKY),
+    "Onesweep": ("pass", style.GREEN),
+    "sample": ("sample", style.SKY),
+    "split": ("split", style.PINK),
+    "finish": ("finish", style.VERMILION),
 }
 
 
@@ -155,8 +149,9 @@ def _stage_times(profile: Timeline) -> list[StageTime]:
     """Each stage's time. Where a kernel starts early, the overlap counts for the one before."""
     parts, before = [], profile.gpu[0].start
     for span in sorted(profile.gpu, key=lambda span: span.end):
-        if stage := next((stage for word, stage in _STAGE_OF.items() if word in span.name), None):
-            parts.append((stage, span.end - max(span.start, before)))
+        if word := next((word for word in _STAGES if word in span.name), None):
+            stage, colour = _STAGES[word]
+            parts.append((stage, span.end - max(span.start, before), colour))
             before = span.end
     return parts
 
@@ -168,41 +163,43 @@ class Stages:
     """
 
     def __init__(self, n: int, copy: float, cub: Timeline, ours: Timeline) -> None:
-        self.n, self.copy, self.origin = n, copy, cub.origin
+        self.n, self.origin = n, cub.origin
+        self.read, self.copy = ("read", copy / 2, style.MUTED), ("copy", copy, style.MUTED)
         self.cub, self.ours = _stage_times(cub), _stage_times(ours)
 
     def budget(self) -> Picture:
-        ideal = [("read", self.copy / 2), *[("copy", self.copy)] * 4]
+        ideal = [self.read, *[self.copy] * 4]
         rows = {"cub_sort": self.cub, "its nine trips,\nat the copy limit": ideal}
-        return self._draw(rows, f"CUB takes {_ratio(*rows.values())} as long as its bytes need")
+        return self._draw(rows, "CUB takes {} as long as its bytes need")
 
     def one_pass(self) -> Picture:
         sweep, split = self._only("pass")[:1], self._only("split")[:1]
-        rows = {"a stable pass": sweep, "an unstable pass": split, "a copy": [("copy", self.copy)]}
-        return self._draw(rows, f"The unstable pass is {_ratio(sweep, split)} as fast")
+        rows = {"a stable pass": sweep, "an unstable pass": split, "a copy": [self.copy]}
+        return self._draw(rows, "The unstable pass is {} as fast")
 
     def the_finish(self) -> Picture:
         rows = {"cub_sort": self._only("pass")[2:], "fast_sort": self._only("finish")}
-        return self._draw(rows, f"Finishing on the chip is {_ratio(*rows.values())} as fast")
+        return self._draw(rows, "Finishing on the chip is {} as fast")
 
     def counting_or_sampling(self) -> Picture:
         rows = {"cub_sort": self._only("count"), "fast_sort": self._only("sample")}
-        return self._draw(rows, f"Sampling is {_ratio(*rows.values())} as fast as counting")
+        return self._draw(rows, "Sampling is {} as fast as counting")
 
     def everything(self) -> Picture:
         rows = {"cub_sort": self.cub, "fast_sort": self.ours}
-        return self._draw(rows, f"In all, fast_sort is {_ratio(*rows.values())} as fast")
+        return self._draw(rows, "In all, fast_sort is {} as fast")
 
     def _only(self, stage: str) -> list[StageTime]:
         return [part for part in self.cub + self.ours if part[0] == stage]
 
     def _draw(self, rows: dict[str, list[StageTime]], title: str) -> Picture:
+        """In the `title`, {} stands for the first row's time over the second row's."""
+        totals = [sum(seconds for _, seconds, _ in parts) for parts in rows.values()]
+        title, longest = title.format(f"{totals[0] / totals[1]:.1f}×"), max(totals)
         fig, ax = style.figure(7.5, 1.3 + 0.55 * len(rows))
-        longest = max(map(_total, rows.values()))
         for y, parts in enumerate(rows.values()):
             left = 0.0
-            for stage, seconds in parts:
-                colour = _COLOURS.get(stage, style.MUTED)
+            for stage, seconds, colour in parts:
                 ax.barh(y, seconds * 1e6, 0.7, left * 1e6, fc=style.tint(colour, 0.45), ec=colour)
                 if seconds > 0.013 * len(stage) * longest:
                     ax.text((left + seconds / 2) * 1e6, y, stage, ha="center", va="center", size=9)
@@ -211,14 +208,6 @@ class Stages:
         ax.set_yticks(range(len(rows)), list(rows), fontsize=10)
         ax.set(xlabel=f"µs, for {units.count(self.n)} normal keys", xlim=(0, 1.15e6 * longest))
         ax.invert_yaxis()
+        said = "; ".join(f"{name} {units.seconds(t)}" for name, t in zip(rows, totals, strict=True))
         style.headline(fig, title, self.origin)
-        said = "; ".join(f"{name} {units.seconds(_total(parts))}" for name, parts in rows.items())
         return Picture(fig, f"{title}. Bars cut into stages: {' '.join(said.split())}.")
-
-
-def _total(parts: list[StageTime]) -> float:
-    return sum(seconds for _, seconds in parts)
-
-
-def _ratio(slower: list[StageTime], faster: list[StageTime]) -> str:
-    return f"{_total(slower) / _total(faster):.1f}×"

@@ -4,14 +4,13 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from gpusim.core.access_log import Step
 from helpers import draw, units
 from helpers.draw import OFF, Arrow, Row
 from helpers.figures.lesson06 import exclusive_scan
 from helpers.show import style
 from helpers.show.display import Picture, Table, table
 from helpers.show.widgets import Explorer, explore
-from helpers.tracing import Trace
+from helpers.tracing import Launch, Trace
 from helpers.tracing.traces import only_launch
 from matplotlib.patches import Rectangle
 
@@ -32,7 +31,7 @@ def the_job() -> Picture:
         Row("2. their scan: the starts", starts, range(4)),
         Row("3. start + ticket", places, BUCKETS),
         Row("the tile, regrouped", GROUPED, sorted(BUCKETS)),
-        arrows=[((4, i), (5, place)) for i, place in enumerate(places)],
+        arrows=draw.moves(4, places),
         title="Count, scan and scatter, inside one block (a colour is a bucket)",
         alt=f"The keys {TILE} are grouped by their tens digit, into {GROUPED}.",
     )
@@ -62,20 +61,14 @@ def warp_max(x: list[int]) -> Picture:
 
 def divergence() -> Picture:
     x = [3, 8, 4, 1, 5, 6, 2, 7]
-    odd = [value % 2 for value in x]
+    odd = [value % 2 == 1 for value in x]
+    first = [3 * value + 1 if value % 2 else "" for value in x]
+    second = ["" if value % 2 else value // 2 for value in x]
     return draw.rows(
         Row("x", x),
-        Row("if (x % 2 == 1)", [bool(yes) for yes in odd], boxed=False),
-        Row(
-            "first: x = 3 * x + 1",
-            [3 * value + 1 if value % 2 else "" for value in x],
-            [0 if yes else OFF for yes in odd],
-        ),
-        Row(
-            "then the else: x = x / 2",
-            ["" if value % 2 else value // 2 for value in x],
-            [OFF if yes else 1 for yes in odd],
-        ),
+        Row("if (x % 2 == 1)", odd, boxed=False),
+        Row("first: x = 3 * x + 1", first, [0 if yes else OFF for yes in odd]),
+        Row("then the else: x = x / 2", second, [OFF if yes else 1 for yes in odd]),
         title="One warp goes down both sides (grey lanes are off)",
         alt="The lanes with odd values run the first branch while the others are switched off, "
         "and then the lanes with even values run the second.",
@@ -107,7 +100,7 @@ def _two_levels(x: list[int], size: int, member: str, labels: list[str], title: 
         Row(labels[3], right, owners),
         arrows=[((1, i - 1), (2, later)) for i in firsts[1:] for later in firsts if later >= i]
         + [((2, i - i % size), (3, i)) for i in places],
-        braces=[(i, i + size - 1, f"{member} {i // size}") for i in firsts],
+        braces=draw.stretches(member, len(firsts) * size, size),
         title=title,
         alt=f"Each {member} adds up its part of {x}. The totals of the earlier ones are its "
         f"carry, from which it makes its part of {right}.",
@@ -247,33 +240,28 @@ def runs_to_buckets() -> Picture:
     )
 
 
-def _by_warps(steps: Sequence[Step]) -> int:
-    """The instructions, each counted once for every warp that ran it."""
-    return sum(step.warps for step in steps)
+def shared_accesses(launch: Launch) -> int:
+    """The accesses to shared memory, each counted once for every warp that made it."""
+    return sum(step.warps for step in launch.steps if step.site.space == "shared")
 
 
 def teamwork(traces: Mapping[str, Trace]) -> Table:
-    rows = []
-    for name, trace in traces.items():
-        launch = only_launch(trace)
-        shared = [step for step in launch.steps if step.site.space == "shared"]
-        rows.append([name, launch.barriers, _by_warps(shared)])
+    launches = {name: only_launch(trace) for name, trace in traces.items()}
+    rows = [[name, launch.barriers, shared_accesses(launch)] for name, launch in launches.items()]
     return table(["scan", "barriers", "accesses to shared memory"], rows)
 
 
 def loads(traces: Mapping[str, Trace]) -> Table:
     rows = []
     for name, trace in traces.items():
-        steps = [step for step in only_launch(trace).steps if step.site.kind == "load"]
-        rows.append([name, trace.bytes_read, trace.sectors_read, _by_warps(steps)])
+        by_warp = sum(step.warps for step in only_launch(trace).steps if step.site.kind == "load")
+        rows.append([name, trace.bytes_read, trace.sectors_read, by_warp])
     return table(["copy", "bytes read", "sectors read", "loads, counted by warp"], rows)
 
 
 def split_costs(traces: Mapping[str, Trace]) -> Table:
-    return table(
-        ["split", "global atomics", "sectors written", "barriers", "bank conflicts"],
-        [
-            [name, t.atomics, t.sectors_written, only_launch(t).barriers, t.bank_conflicts]
-            for name, t in traces.items()
-        ],
-    )
+    rows = [
+        [name, t.atomics, t.sectors_written, only_launch(t).barriers, t.bank_conflicts]
+        for name, t in traces.items()
+    ]
+    return table(["split", "global atomics", "sectors written", "barriers", "bank conflicts"], rows)

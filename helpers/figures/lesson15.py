@@ -7,32 +7,27 @@ import numpy as np
 from helpers import draw, units
 from helpers.bench.timelines import Timeline
 from helpers.draw import OFF, Row
+from helpers.figures.lesson08 import stable_moves, stable_order
 from helpers.show import style
 from helpers.show.display import Picture, Table
 from helpers.show.widgets import Explorer, explore
 from helpers.tracing import Launch, Trace
 
 _KEY_ARRAYS = ("in", "out", "data", "spare")
-_TRIPS = {
-    "choose": 0,
-    "count": 1,
-    "split": 2,
-    "finish": 2,
-}  # how often one launch reads or writes a key
+# How often one launch reads or writes a key.
+_TRIPS = {"choose": 0, "count": 1, "split": 2, "finish": 2}
 
 
 def the_plan() -> Picture:
     keys = [31, 7, 52, 18, 44, 3, 26, 60, 12, 39, 21, 57]
     splitters = [18, 39, 99]
     buckets = [sum(splitter < key for splitter in splitters) for key in keys]
-    grouped = sorted(zip(buckets, keys, strict=True), key=lambda pair: pair[0])
-    groups = [bucket for bucket, _ in grouped]
     return draw.rows(
         Row("a segment", keys, buckets),
         Row("choose: splitters", [*splitters[:-1], "max"], range(3)),
         Row("count: sizes", [buckets.count(b) for b in range(3)], range(3)),
-        Row("split: buckets", [key for _, key in grouped], groups),
-        Row("finish", sorted(keys), groups),
+        Row("split: buckets", [keys[i] for i in stable_order(buckets)], sorted(buckets)),
+        Row("finish", sorted(keys), sorted(buckets)),
         title="One level with a fanout of 3, and the finish",
         alt="Twelve keys get three splitters, are counted, are moved into three buckets of four, "
         "and then each bucket is sorted.",
@@ -43,14 +38,13 @@ def sort_in_a_block(keys: list[int], shift: int) -> Picture:
     low = min(keys)
     bins = {key: (key - low) >> shift for key in keys}
     grouped = sorted(keys, key=bins.__getitem__)
-    order = sorted(range(len(keys)), key=grouped.__getitem__)
     sizes = [sum(bins[key] == b for key in keys) for b in range(max(bins.values()) + 1)]
     return draw.rows(
         Row("keys", keys, [bins[key] for key in keys]),
         Row("where each bin ends", list(itertools.accumulate(sizes)), range(len(sizes))),
         Row("grouped", grouped, [bins[key] for key in grouped]),
         Row("sorted", sorted(keys), [bins[key] for key in sorted(keys)]),
-        arrows=[((2, p), (3, place)) for place, p in enumerate(order)],
+        arrows=stable_moves(2, grouped),
         title=f"Bins of {2**shift} values, from low = {low}. A colour is a bin",
         alt="Ten keys are grouped by bin. Then each moves a short way, within its own bin.",
     )
@@ -85,12 +79,10 @@ def explore_common_keys() -> Explorer:
 
 
 def blocks_over_segments(tiles: list[int], blocks: int) -> Picture:
-    rows = [
-        Row(f"blockIdx.y = {segment}", takers, takers)
-        if (takers := [tile % blocks for tile in range(count)])
-        else Row(f"blockIdx.y = {segment}", ["–"], [OFF])
-        for segment, count in enumerate(tiles)
-    ]
+    rows = []
+    for segment, count in enumerate(tiles):
+        takers = [tile % blocks for tile in range(count)]
+        rows.append(Row(f"blockIdx.y = {segment}", takers or ["–"], takers or [OFF]))
     return draw.rows(
         *rows,
         title="Each row is a segment. Each box shows the blockIdx.x that takes it",
@@ -151,11 +143,10 @@ def against_the_bytes(profile: Timeline, n: int, bandwidth: float) -> Picture:
     ax.margins(x=0.12)
     ax.set_xlabel(f"µs, for {units.count(n)} normal keys (shorter is better)")
     ax.legend(frameon=False, loc="upper right", fontsize=9)
+    said = ", ".join(f"{name} {spent[i]:,.0f} ({needed[i]:,.0f})" for i, name in enumerate(_TRIPS))
+    alt = f"Each kernel's µs, and what its bytes need: {said}; {profile.origin}."
     style.headline(fig, "Where the time goes", profile.origin)
-    said = ", ".join(
-        f"{a} {b:,.0f} ({c:,.0f})" for a, b, c in zip(_TRIPS, spent, needed, strict=True)
-    )
-    return Picture(fig, f"Each kernel's µs, and what its bytes need: {said}; {profile.origin}.")
+    return Picture(fig, alt)
 
 
 def busiest_lines(trace: Trace) -> Table:

@@ -14,7 +14,8 @@ from helpers.bench.timelines import Timeline
 from helpers.bench.timing import OTHER_CODE
 from helpers.cuda_cpp import Kernels, cuda
 from helpers.draw import OFF, Row
-from helpers.figures.lesson14 import draw_banks
+from helpers.figures.lesson08 import stable_moves, stable_order
+from helpers.figures.lesson14 import draw_banks, shared_accesses
 from helpers.kernels import tuned_sort
 from helpers.kernels.sort_parts import to_keys
 from helpers.kernels.tuned_sort import Version
@@ -58,20 +59,19 @@ class Worklog:
             ax.axvline(4e3 * _TRIPS * n / times.copy_bandwidth, color=style.INK, ls="--", lw=1)
             ax.set_title(f'{units.count(n)} "{kind}" keys', fontsize=10)
             ax.set_xlabel("device time, ms (shorter is better)")
-        longest = max(
-            t.seconds(_OURS, n) for e in self.entries.values() for t, _ in e.results.values()
-        )
-        axes[0].set_xlim(0, 1.17e3 * max(longest, times.seconds(_PEER, n)))
+        sweeps = [sweep for entry in self.entries.values() for sweep, _ in entry.results.values()]
+        longest = max(times.seconds(_PEER, n), *(sweep.seconds(_OURS, n) for sweep in sweeps))
+        axes[0].set_xlim(0, 1.17e3 * longest)
         axes[0].set_yticks(range(len(changes)), list(map(self._label, changes)), fontsize=9.5)
         axes[0].set_ylim(len(changes) - 0.4, -0.6)
         keys = [*(Patch(color=c) for c in _COLOURS.values()), *axes[0].lines[-2:]]
         names = [*_COLOURS, "CUB", "copy limit"]
         fig.legend(keys, names, loc="outside right center", frameon=False, fontsize=9)
-        style.headline(fig, "The worklog, with each version's speed-up over CUB", _card(times))
         said = ", ".join(f"{_speedup(t)} on {kind} keys" for kind, (t, _) in results.items())
-        return Picture(
-            fig, f'Time of each version, by kernel. With "{self._label(change)}": {said}.'
-        )
+        alt = f'Time of each version, by kernel. With "{self._label(change)}": {said}.'
+        title = "The worklog, with each version's speed-up over CUB"
+        style.headline(fig, title, _card(times))
+        return Picture(fig, alt)
 
     def table(self) -> Table:
         rows = []
@@ -151,13 +151,12 @@ def labels() -> Picture:
     keys = [31, 7, 52, 18, 44, 3, 26, 60, 12, 39]
     buckets = [sum(splitter < key for splitter in (18, 39)) for key in keys]
     tickets = [buckets[:p].count(b) for p, b in enumerate(buckets)]
-    order = sorted(range(len(keys)), key=buckets.__getitem__)
     return draw.rows(
         Row("keys", keys, buckets),
         Row("count writes labels", buckets, buckets),
         Row("split takes tickets", tickets, buckets),
-        Row("regrouped tile", [keys[p] for p in order], sorted(buckets)),
-        arrows=[((2, p), (3, place)) for place, p in enumerate(order)],
+        Row("regrouped tile", [keys[p] for p in stable_order(buckets)], sorted(buckets)),
+        arrows=stable_moves(2, buckets),
         title="With splitters 18 and 39. Only count needs to know them",
         alt="Ten keys each get a label, which is their bucket, and a ticket. Those two give each "
         "key its place in the regrouped tile.",
@@ -165,13 +164,13 @@ def labels() -> Picture:
 
 
 def exact_bins() -> Picture:
-    def rows(keys: list[int], shift: int) -> list[Row]:
+    def row(keys: list[int], shift: int) -> Row:
         grouped = sorted(keys, key=lambda key: key >> shift)
-        return [Row(f"grouped, shift = {shift}", grouped, [key >> shift for key in grouped])]
+        return Row(f"grouped, shift = {shift}", grouped, [key >> shift for key in grouped])
 
     return draw.rows(
-        *rows([13, 2, 9, 0, 14, 6, 11, 4, 3, 12], 2),
-        *rows([3, 0, 2, 0, 3, 1, 2, 1, 0, 3], 0),
+        row([13, 2, 9, 0, 14, 6, 11, 4, 3, 12], 2),
+        row([3, 0, 2, 0, 3, 1, 2, 1, 0, 3], 0),
         title="Two buckets, each in four bins. The second is in order already",
         alt="Keys from 0 to 14 in four bins are still out of order within each bin. Keys from 0 to "
         "3 in four bins have one value in each bin, and are sorted.",
@@ -231,24 +230,20 @@ def counts(versions: Mapping[str, Version], *names: str, keys: str = "normal") -
             traced = trace(_one_level, kernels, "LABEL" in version, everything[:n], splitters)
         for launch in traced.launches:
             if launch.kernel in names:
-                accesses = sum(step.warps for step in launch.steps if step.site.space == "shared")
-                totals = [accesses + launch.bank_conflicts, launch.bank_conflicts]
+                totals = [shared_accesses(launch) + launch.bank_conflicts, launch.bank_conflicts]
                 totals += [launch.sectors_read, launch.sectors_written, launch.atomics]
                 rows.append([launch.kernel, name, *(f"{32 * total / n:.1f}" for total in totals)])
     header = ["kernel", "version", "passes", "of which conflicts"]
     header += ["sectors read", "sectors written", "global atomics"]
-    return Table(
-        header, sorted(rows, key=lambda row: row[0]), f"For each 32 keys, in a trace of {n:,}."
-    )
+    rows.sort(key=lambda row: row[0])
+    return Table(header, rows, f"For each 32 keys, in a trace of {n:,}.")
 
 
 def occupancy(versions: Mapping[str, Version], name: str) -> Table:
     rows = []
     for label, version in versions.items():
         kernel = _kernels(version, (name,))[name]
-        used = kernel.resources
-        rows.append(
-            [label, str(used.registers), str(used.spilled_bytes), str(kernel.occupancy(256))]
-        )
+        used, on_one_sm = kernel.resources, kernel.occupancy(256)
+        rows.append([label, str(used.registers), str(used.spilled_bytes), str(on_one_sm)])
     header = [name, "registers per thread", "bytes spilled", "on one SM"]
     return Table(header, rows, "For your card, or without one for an H100.")

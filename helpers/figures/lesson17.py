@@ -1,13 +1,12 @@
 """Figures for "Picking the next token"."""
 
-import itertools
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import torch
 from helpers import compare, draw
 from helpers.draw import OFF, Row
+from helpers.figures.lesson06 import exclusive_scan
 from helpers.show import style
 from helpers.show.display import Picture
 from helpers.show.widgets import Explorer, explore
@@ -91,7 +90,7 @@ def summaries(logits: Sequence[int], block: int) -> Picture:
         one_per_block("corrected total", corrected),
         Row("the row's total", [None] * middle + [f"{sum(corrected):.2f}"]),
         arrows=[((5, i * block), (6, middle)) for i in range(len(blocks))],
-        braces=[(i * block, (i + 1) * block - 1, f"block {i}") for i in range(len(blocks))],
+        braces=draw.stretches("block", len(blocks) * block, block),
         alt=f"{len(blocks)} blocks have the maxima {maxima}. Each block's total is multiplied by "
         f"exp of its maximum minus {largest}, and the results add up to {sum(corrected):.2f}.",
     )
@@ -105,14 +104,11 @@ def errors(
     sizes, bins = (10 ** ((4 * exact.log10()).round() / 4)).unique(return_inverse=True)
     fig, ax = style.figure(8.5, 3.9)
     said = []
-    looks: list[dict[str, Any]] = [
-        {"marker": "o", "color": style.BLUE},
-        {"marker": "x", "color": style.BAD},
-    ]
-    for (name, result), look in zip(results.items(), looks, strict=False):
+    colours = style.BLUE, style.BAD
+    for (name, result), marker, colour in zip(results.items(), "ox", colours, strict=False):
         relative = (result.flatten().cpu() - exact).abs() / exact
         worst = torch.zeros_like(sizes).scatter_reduce(0, bins, relative, "amax")
-        ax.plot(sizes, worst, linestyle="", markersize=5, fillstyle="none", label=name, **look)
+        ax.plot(sizes, worst, marker, color=colour, markersize=5, fillstyle="none", label=name)
         said.append(f"{name} {float(worst.max()):.1e}")
     default_rtol, default_atol = compare.TOLERANCES[torch.float32]
     default = default_rtol + default_atol / sizes
@@ -152,10 +148,8 @@ def tournament(row: str, k: int) -> Picture:
         only(f"maxima: keep the best {k}", leaders, chosen),
         only("open those groups", members, members),
         only(f"keep the best {k}", members, winners),
-        arrows=[
-            *(((1, c), (2, c)) for c in leaders),
-            *(((2, leaders[owners[c]]), (3, c)) for c in members),
-        ],
+        arrows=[((1, c), (2, c)) for c in leaders]
+        + [((2, leaders[owners[c]]), (3, c)) for c in members],
         title=title,
         alt=f"{title}. The groups' maxima are {[logits[c] for c in leaders]}, and only the "
         f"{len(members)} logits in the best groups are looked at again.",
@@ -168,7 +162,7 @@ def explore_tournament() -> Explorer:
 
 def nucleus(probs: Sequence[float], p: float, u: float) -> Picture:
     """Probabilities laid end to end, with the cut at `p` and the point that `u` picks."""
-    starts = [0.0, *itertools.accumulate(probs)][:-1]
+    starts = exclusive_scan(probs)
     kept = sum(start < p for start in starts)
     total = sum(probs[:kept])
     place = sum(start <= u * total for start in starts) - 1
