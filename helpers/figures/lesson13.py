@@ -163,18 +163,18 @@ class Stages:
     """
 
     def __init__(self, n: int, copy: float, cub: Timeline, ours: Timeline) -> None:
-        self.n, self.origin = n, cub.origin
-        self.read, self.copy = ("read", copy / 2, style.MUTED), ("copy", copy, style.MUTED)
+        self.n, self.copy, self.origin = n, copy, cub.origin
         self.cub, self.ours = _stage_times(cub), _stage_times(ours)
 
     def budget(self) -> Picture:
-        ideal = [self.read, *[self.copy] * 4]
+        ideal = [("read", self.copy / 2, style.MUTED), *[("copy", self.copy, style.MUTED)] * 4]
         rows = {"cub_sort": self.cub, "its nine trips,\nat the copy limit": ideal}
         return self._draw(rows, "CUB takes {} as long as its bytes need")
 
     def one_pass(self) -> Picture:
         sweep, split = self._only("pass")[:1], self._only("split")[:1]
-        rows = {"a stable pass": sweep, "an unstable pass": split, "a copy": [self.copy]}
+        copy = [("copy", self.copy, style.MUTED)]
+        rows = {"a stable pass": sweep, "an unstable pass": split, "a copy": copy}
         return self._draw(rows, "The unstable pass is {} as fast")
 
     def the_finish(self) -> Picture:

@@ -144,9 +144,8 @@ def against_the_bytes(profile: Timeline, n: int, bandwidth: float) -> Picture:
     ax.set_xlabel(f"µs, for {units.count(n)} normal keys (shorter is better)")
     ax.legend(frameon=False, loc="upper right", fontsize=9)
     said = ", ".join(f"{name} {spent[i]:,.0f} ({needed[i]:,.0f})" for i, name in enumerate(_TRIPS))
-    alt = f"Each kernel's µs, and what its bytes need: {said}; {profile.origin}."
     style.headline(fig, "Where the time goes", profile.origin)
-    return Picture(fig, alt)
+    return Picture(fig, f"Each kernel's µs, and what its bytes need: {said}; {profile.origin}.")
 
 
 def busiest_lines(trace: Trace) -> Table:

@@ -67,10 +67,9 @@ class Worklog:
         keys = [*(Patch(color=c) for c in _COLOURS.values()), *axes[0].lines[-2:]]
         names = [*_COLOURS, "CUB", "copy limit"]
         fig.legend(keys, names, loc="outside right center", frameon=False, fontsize=9)
+        style.headline(fig, "The worklog, with each version's speed-up over CUB", _card(times))
         said = ", ".join(f"{_speedup(t)} on {kind} keys" for kind, (t, _) in results.items())
         alt = f'Time of each version, by kernel. With "{self._label(change)}": {said}.'
-        title = "The worklog, with each version's speed-up over CUB"
-        style.headline(fig, title, _card(times))
         return Picture(fig, alt)
 
     def table(self) -> Table:

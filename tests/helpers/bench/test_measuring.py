@@ -63,9 +63,8 @@ def test_a_function_that_launches_nothing_is_said_to():
     found = timelines.from_events([*MARKS, LAUNCH, KERNEL], "measured on Test Card")
     assert (found.host, found.gpu) == ([], [])
     assert "launched nothing" in repr(found.table())
-    assert "launched nothing" in helpers.plot_timelines({"idle": found}).figure.axes[0].get_title(
-        "left"
-    )
+    ax = helpers.plot_timelines({"idle": found}).figure.axes[0]
+    assert "launched nothing" in ax.get_title("left")
 
 
 def test_a_timeline_joins_gpu_work_to_its_launch():
