@@ -1,5 +1,3 @@
-import sys
-
 from add2sort.cli import main
 
-sys.exit(main())
+raise SystemExit(main())

@@ -6,108 +6,77 @@ errors do not wait for torch.
 """
 
 import argparse
-import importlib
 import io
+import pkgutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-RUNS_FOLDER = Path("my-runs")
+_COMMANDS = {  # the module that runs each, and its summary
+    "start": ("start", "copy the lessons to a folder of yours, and open them"),
+    "doctor": ("doctor", "say which mode this machine gets, and why"),
+    "bench": ("benchmarks.bench", "time the course's kernels and their peers on your GPU"),
+    "compare": ("benchmarks.bench", "set benchmark runs beside the recorded ones"),
+    "check": ("check_and_export", "judge a Python file that defines custom_kernel(data)"),
+    "export": ("check_and_export", "make such a file into an entry for GPU MODE"),
+    "assign": ("classroom.assign", "write a student notebook and a Gradescope autograder"),
+    "grade": ("classroom.grade", "mark handed-in work, in a sandbox"),
+    "build": ("authoring.build", "for authors: generate the notebooks from their sources"),
+}
 
 
 def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser("add2sort", description="A course in GPU programming.")
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, (module, summary) in _COMMANDS.items():
+        commands.add_parser(name, help=summary, description=summary).set_defaults(module=module)
 
-    def command(name: str, module: str, summary: str) -> argparse.ArgumentParser:
-        sub = commands.add_parser(name, help=summary, description=summary)
-        sub.set_defaults(module=module)
-        return sub
+    def add(to_commands: str, argument: str, help: str | None = None, **settings: Any) -> None:
+        for name in to_commands.split():
+            commands.choices[name].add_argument(argument, help=help, **settings)
 
-    start = command("start", "start", "copy the lessons to a folder of yours, and open them")
+    start = commands.choices["start"]
     start.epilog = "Arguments after -- go to JupyterLab, as in: add2sort start -- --port 9999"
-    start.add_argument(
-        "folder", nargs="?", type=Path, metavar="DIR", help="my-lessons, or the one that you are in"
-    )
-    start.add_argument("--no-launch", dest="launch", action="store_false", help="only copy")
-    start.add_argument("--solutions", action="store_true", help="copy the solutions too")
+    folder = "my-lessons, or the one that you are in"
+    add("start", "folder", folder, nargs="?", type=Path, metavar="DIR")
+    add("start", "--no-launch", "only copy", dest="launch", action="store_false")
+    add("start", "--solutions", "copy the solutions too", action="store_true")
 
-    command("doctor", "doctor", "say which mode this machine gets, and why")
-
-    bench = command(
-        "bench", "benchmarks.bench", "time the course's kernels and their peers on your GPU"
-    )
-    bench.add_argument(
-        "--full", action="store_true", help="add hard keys, more shapes and more types"
-    )
-    which = bench.add_mutually_exclusive_group()
+    add("bench", "--full", "add hard keys, more shapes and more types", action="store_true")
+    which = commands.choices["bench"].add_mutually_exclusive_group()
     suites = ("add", "blocks", "sort", "distributions", "indices", "topk")
     which.add_argument("--only", nargs="+", choices=suites, default=(), help="run these suites")
     which.add_argument("--keys", type=Path, metavar="FILE.npy", help="time the sorts on your keys")
+    add("compare", "files", nargs="*", type=Path, metavar="RUN")
+    add("bench compare", "--out", "save here", type=Path, default=Path("my-runs"), metavar="DIR")
 
-    compare = command("compare", "benchmarks.bench", "set benchmark runs beside the recorded ones")
-    compare.add_argument("files", nargs="*", type=Path, metavar="RUN")
-    for sub in (bench, compare):
-        sub.add_argument("--out", type=Path, default=RUNS_FOLDER, metavar="DIR", help="save here")
-
-    check = command(
-        "check", "check_and_export", "judge a Python file that defines custom_kernel(data)"
-    )
-    export = command("export", "check_and_export", "make such a file into an entry for GPU MODE")
     problems = ("add", "sort", "sum", "histogram", "prefixsum", "matmul")
-    for sub in (check, export):
-        sub.add_argument("file", type=Path, metavar="FILE")
-        sub.add_argument("--problem", required=True, choices=problems)
-    export.add_argument("--out", type=Path, default=Path("submission.py"), help="a new file")
-    check.add_argument(
-        "--time-limit", type=float, default=180, metavar="SECONDS", help="for each step"
-    )
-    check.add_argument("--sandbox", action="store_true", help="for a file that is not your own")
+    add("check export", "file", type=Path, metavar="FILE")
+    add("check export", "--problem", required=True, choices=problems)
+    add("export", "--out", "a new file", type=Path, default=Path("submission.py"))
+    add("check", "--time-limit", "for each step", type=float, default=180, metavar="SECONDS")
+    add("check", "--sandbox", "for a file that is not your own", action="store_true")
 
-    assign = command(
-        "assign", "classroom.assign", "write a student notebook and a Gradescope autograder"
-    )
-    assign.add_argument("lesson", metavar="LESSON", help="a number, or a private exercise's file")
-    assign.add_argument(
-        "--out", type=Path, default=Path("my-assignments"), metavar="DIR", help="save here"
-    )
+    add("assign", "lesson", "a number, or a private exercise's file", metavar="LESSON")
+    add("assign", "--out", "save here", type=Path, default=Path("my-assignments"), metavar="DIR")
+    handed_in = "a zip, a folder or one file; leave it out to apply your edits to the gradebook"
+    add("grade", "handed_in", handed_in, nargs="?", type=Path, metavar="HANDED-IN")
+    add("grade", "--out", "for the gradebook and feedback", type=Path, required=True)
+    lesson = "a number or a private exercise's file; may be repeated"
+    add("grade", "--lesson", lesson, action="append")
+    add("grade", "--roster", "exported by Canvas or Moodle", type=Path, metavar="CSV")
+    add("grade", "--column", "the assignment, in Canvas's gradebook", metavar="TITLE")
+    add("assign grade", "--only", "the exercises that count", nargs="*", metavar="NAME")
+    add("assign grade", "--points", "1 for the others", nargs="*", metavar="NAME=N")
+    credit = "give each right part of an answer its share"
+    add("assign grade", "--partial-credit", credit, action=argparse.BooleanOptionalAction)
+    add("grade", "--jobs", "notebooks at once; one a core", type=int, metavar="N")
+    add("grade", "--time-limit", "for each exercise", type=float, default=180, metavar="SECONDS")
+    add("grade", "--memory-limit", "for each notebook", type=float, default=4, metavar="GB")
 
-    grade = command("grade", "classroom.grade", "mark handed-in work, in a sandbox")
-    grade.add_argument(
-        "handed_in",
-        nargs="?",
-        type=Path,
-        metavar="HANDED-IN",
-        help="a zip, a folder or one file; leave it out to apply your edits to the gradebook",
-    )
-    grade.add_argument("--out", type=Path, required=True, help="for the gradebook and feedback")
-    grade.add_argument(
-        "--lesson", action="append", help="a number or a private exercise's file; may be repeated"
-    )
-    grade.add_argument("--roster", type=Path, metavar="CSV", help="exported by Canvas or Moodle")
-    grade.add_argument("--column", metavar="TITLE", help="the assignment, in Canvas's gradebook")
-    for sub in (assign, grade):
-        sub.add_argument("--only", nargs="*", metavar="NAME", help="the exercises that count")
-        sub.add_argument("--points", nargs="*", metavar="NAME=N", help="1 for the others")
-        sub.add_argument(
-            "--partial-credit",
-            action=argparse.BooleanOptionalAction,
-            help="give each right part of an answer its share",
-        )
-    grade.add_argument("--jobs", type=int, metavar="N", help="notebooks at once; one a core")
-    grade.add_argument(
-        "--time-limit", type=float, default=180, metavar="SECONDS", help="for each exercise"
-    )
-    grade.add_argument(
-        "--memory-limit", type=float, default=4, metavar="GB", help="for each notebook"
-    )
-
-    build = command(
-        "build", "authoring.build", "for authors: generate the notebooks from their sources"
-    )
-    build.add_argument("lessons", nargs="*", metavar="LESSON", help="numbers; all by default")
-    build.add_argument("--execute", action="store_true", help="rerun the solutions on this GPU")
+    add("build", "lessons", "numbers; all by default", nargs="*", metavar="LESSON")
+    add("build", "--execute", "rerun the solutions on this GPU", action="store_true")
     return top
 
 
@@ -136,7 +105,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if name != "start" and not device.CAN_RUN:
         return doctor.doctor()
     try:
-        return int(getattr(importlib.import_module(f"add2sort.{module}"), name)(**options))
+        return int(pkgutil.resolve_name(f"add2sort.{module}:{name}")(**options))
     except (ValueError, OSError, device.NeedsGPU) as error:
         print(f"add2sort {name}: {error}", file=sys.stderr)
         return 2
