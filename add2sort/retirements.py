@@ -36,12 +36,8 @@ def edition_of(source: Path, names: Collection[str]) -> Edition | None:
     """The earlier edition that fits a notebook's `names` best. None if no name is retired."""
     editions = EARLIER_EDITIONS.get(source.stem, [])
     possible = [edition for edition in editions if any(name in names for name in edition.retired)]
-    # The edition that shares the most exercises with the notebook. In a tie, the smaller edition.
-    return max(
-        possible,
-        key=lambda one: (len(one.exercises.intersection(names)), -len(one.exercises)),
-        default=None,
-    )
+    possible.sort(key=lambda one: len(one.exercises))  # so that the smaller edition wins a tie
+    return max(possible, key=lambda one: len(one.exercises.intersection(names)), default=None)
 
 
 def retired_from(source: Path) -> list[str]:

@@ -93,15 +93,15 @@ def _digests(cell: NotebookNode) -> list[str]:
 
 def _write(path: Path, notebook: NotebookNode) -> None:
     if path.exists() and _holds_work(path):
-        kept = create_file(
-            paths.ROOT / WORK_FOLDER / "rescued" / path.name, path.read_bytes(), like=path
-        )
+        rescued = paths.ROOT / WORK_FOLDER / "rescued"
+        kept = create_file(rescued / path.name, path.read_bytes(), like=path)
         print(f"{path.name} had been edited by hand. That version is now {kept}")
     replace_file(path, editions.to_text(notebook).encode())
 
 
 def _holds_work(path: Path) -> bool:
     try:
-        return editions.was_edited(nbformat.read(path, as_version=4))
+        notebook = nbformat.read(path, as_version=4)
+        return notebook.metadata.get("add2sort", {}).get("generated") != editions.digest(notebook)
     except (ValueError, nbformat.ValidationError):  # a merge conflict, say: keep it too
         return True

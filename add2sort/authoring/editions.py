@@ -23,11 +23,7 @@ def edition(
 
     `contents` is the path from the notebook to the contents page, if it will have one to link to.
     """
-    shown = [
-        cell
-        for cell in read_cells(source)
-        if not cell.is_check and (solutions or not cell.solution_only)
-    ]
+    shown = [c for c in read_cells(source) if not c.is_check and (solutions or not c.solution_only)]
     places = {name: _place_of_hints(source, shown, name) for name in hints if hints[name]}
     cells = []
     for cell in shown:
@@ -40,9 +36,8 @@ def edition(
         link = f"[← Contents]({contents})"
         cells = [new_markdown_cell(link), *cells, new_markdown_cell(link)]
     _name_cells(cells)
-    notebook = nbformat.v4.new_notebook(cells=cells)
-    notebook.metadata.kernelspec = _KERNEL
-    notebook.metadata.language_info = {"name": "python"}
+    metadata = {"kernelspec": _KERNEL, "language_info": {"name": "python"}}
+    notebook = nbformat.v4.new_notebook(cells=cells, metadata=metadata)
     # An upgrade uses these ids to tell a lesson's cell that was edited from a cell that was added.
     ids = " ".join(cell.id for cell in cells)
     notebook.metadata.add2sort = {"generated": digest(notebook), "cells": ids}
@@ -60,10 +55,6 @@ def digest(notebook: NotebookNode) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
-def was_edited(notebook: NotebookNode) -> bool:
-    return bool(notebook.metadata.get("add2sort", {}).get("generated") != digest(notebook))
-
-
 def to_text(notebook: NotebookNode) -> str:
     return str(nbformat.writes(notebook)) + "\n"
 
@@ -78,21 +69,18 @@ def _place_of_hints(source: Path, cells: Sequence[Cell], name: str) -> Cell:
 
 def _folded(hints: Sequence[str]) -> list[NotebookNode]:
     """A cell for each hint, since a double click shows all the text of a cell."""
-    return [
-        new_markdown_cell(
-            f"{HINT} {number} of {len(hints)}</summary>\n\n{hint}\n\n</details>",
-            metadata={"editable": False},
-        )
+    texts = (
+        f"{HINT} {number} of {len(hints)}</summary>\n\n{hint}\n\n</details>"
         for number, hint in enumerate(hints, start=1)
-    ]
+    )
+    return [new_markdown_cell(text, metadata={"editable": False}) for text in texts]
 
 
 def _name_cells(cells: list[NotebookNode]) -> None:
     """Derive each cell's id from its text, so that a rebuild changes only the edited cells."""
     taken: set[str] = set()
     for cell in cells:
-        name = cell_id(cell.source)
-        while name in taken:
-            name += "x"
-        taken.add(name)
-        cell.id = name
+        cell.id = cell_id(cell.source)
+        while cell.id in taken:
+            cell.id += "x"
+        taken.add(cell.id)

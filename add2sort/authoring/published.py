@@ -9,7 +9,6 @@ from helpers import paths, units
 from helpers.bench import plots
 from helpers.bench.run_files import BenchmarkRun, load_run, recorded_runs
 from helpers.files import replace_file
-from helpers.show.display import Table
 
 HEADLINE_RUN = "h200-2027-01-01.json"  # in data/runs: the one that the README quotes and plots
 _HEADLINE_TABLES = ["against CUB", "with indices"]
@@ -50,7 +49,7 @@ def _headline_run() -> BenchmarkRun:
 
 def _headline(run: BenchmarkRun) -> str:
     found = ratios.tables(run)
-    return "\n\n".join(_markdown(found[name]) for name in _HEADLINE_TABLES if name in found)
+    return "\n\n".join(found[name].text("pipe") for name in _HEADLINE_TABLES if name in found)
 
 
 def _all(run: BenchmarkRun) -> str:
@@ -61,8 +60,4 @@ def _all(run: BenchmarkRun) -> str:
     limit = units.figures(add.copy_bandwidth / 1e9)
     tables = [*ratios.tables(run).values(), add.table(), sort.table(), sort.table("call")]
     intro = f"### {run.card}\n\n{run.date[:10]}; {versions}. Copy limit: {limit} GB/s."
-    return "\n\n".join([intro, *map(_markdown, tables)])
-
-
-def _markdown(table: Table) -> str:
-    return table.text("pipe")
+    return "\n\n".join([intro, *(table.text("pipe") for table in tables)])

@@ -26,17 +26,14 @@ def bench(only: Sequence[str], full: bool, keys: Path | None, out: Path) -> int:
     run = _new_run("keys" if keys else "full" if full else "quick")
     try:
         for benchmark in benchmarks:
-            run.sweeps.append(
-                measured := sweep(benchmark.contenders, benchmark.sizes, benchmark.problem)
-            )
+            measured = sweep(benchmark.contenders, benchmark.sizes, benchmark.problem)
+            run.sweeps.append(measured)
             print(f"{measured.table()}\n", flush=True)
             if measured.interrupted:
-                break
+                return 130
     finally:  # whatever stops the run, what was measured is kept
         if run.sweeps:
             _report(run, out)
-    if any(measured.interrupted for measured in run.sweeps):
-        return 130
     # On the user's own keys, torch.sort may misplace NaNs. That is a finding, not a failure.
     ours = [gap for one in run.sweeps for gap in one.wrong if "torch." not in gap.contender]
     return 1 if ours else 0

@@ -8,7 +8,7 @@ Then the comparison at each size is with the version that is fastest at that siz
 import math
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from helpers import units
 from helpers.bench.disturbance import EXPLANATION
@@ -21,8 +21,7 @@ from helpers.show.display import Table
 ADD, SORT = STANDARD = ("add, float16", "sort, float32, rows")
 
 
-@dataclass(frozen=True)
-class Claim:
+class Claim(NamedTuple):
     """One row of the table "kernels": a contender against a peer, on one problem at one size."""
 
     problem: str
@@ -51,8 +50,7 @@ CLAIMS = (
 )
 
 
-@dataclass(frozen=True)
-class SpeedupGrid:
+class SpeedupGrid(NamedTuple):
     """A table of speed-ups, with a row for each problem and peer, and a column for each size."""
 
     contender: str
@@ -117,29 +115,17 @@ def against_fastest(
 
 def _claims(run: BenchmarkRun) -> Table:
     rows, shown = [], []
-    for claim in CLAIMS:
-        sweep = run.sweep(claim.problem)
-        ratios = against_fastest(sweep, claim.contender, claim.peer, claim.clock) if sweep else {}
-        if sweep is None or claim.size not in ratios:
+    for problem, kernel, peer, size, clock in CLAIMS:
+        sweep = run.sweep(problem)
+        if sweep is None or size not in (ratios := against_fastest(sweep, kernel, peer, clock)):
             continue
-        peer, speedup = ratios[claim.size]
-        ours, theirs = (
-            sweep.at(claim.size)[name].on(claim.clock) for name in (claim.contender, peer)
-        )
+        fastest, speedup = ratios[size]
+        ours, theirs = (sweep.at(size)[name].on(clock) for name in (kernel, fastest))
         shown += [ours, theirs]
-        share = sweep.share_of_copy(claim.contender, claim.size)
-        rows.append(
-            [
-                claim.contender,
-                f"{claim.problem}; {units.count(claim.size)}",
-                claim.clock,
-                ours.text,
-                peer,
-                theirs.text,
-                ratio_text(speedup),
-                ratio_text(share, "{:.0%}") if sweep.unit == "GB/s" else "",
-            ]
-        )
+        share = sweep.share_of_copy(kernel, size)
+        row = [kernel, f"{problem}; {units.count(size)}", clock, ours.text, fastest, theirs.text]
+        row += [ratio_text(speedup), ratio_text(share, "{:.0%}") if sweep.unit == "GB/s" else ""]
+        rows.append(row)
     header = ["kernel", "input", "clock", "time", "peer", "its time", "speed-up", "of copy limit"]
     note = f"Medians, cold L2, on {run.card}."
     waiting = {p.contender for sweep in run.sweeps for p in sweep.points if p.timing.waits}

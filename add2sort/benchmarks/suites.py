@@ -25,20 +25,21 @@ _STEPS = (1100, 1310, 1350, 1400)
 FINE_SIZES = tuple(1000 * k for k in (100, 300, 1000, *_STEPS, 2000, 4000, 10**4, 10**5))
 SHORT_ROWS_KEYS = 2**24
 ROW_LENGTHS, ROW_COUNTS = (50_000, 128_256, 200_000), (1, 8, 64, 300)
+Contenders = dict[str, Contender]
 
 
 @dataclass(frozen=True)
 class Benchmark:
     problem: Problem
     sizes: tuple[int, ...]
-    contenders: dict[str, Contender]
+    contenders: Contenders
 
 
 def torch_sort(x: torch.Tensor) -> torch.Tensor:
     return torch.sort(x).values
 
 
-def bare_cubs() -> dict[str, Contender]:
+def bare_cubs() -> Contenders:
     """`SortKeys` of each CUB on this machine. A name ends in the version, as `ratios` expects."""
 
     def prepare(cub: Cub, x: torch.Tensor) -> Callable[[], torch.Tensor]:
@@ -61,12 +62,12 @@ def _graphed(sort: Callable[..., torch.Tensor]) -> Prepared:
 
 
 def _add(full: bool) -> Iterator[Benchmark]:
-    contenders: dict[str, Contender] = {"torch.add": torch.add, "add": kernels.add}
+    contenders: Contenders = {"torch.add": torch.add, "add": kernels.add}
     yield Benchmark(problems.add(torch.float16, square=True), problems.ADD_SIZES, contenders)
 
 
 def _sort(full: bool) -> Iterator[Benchmark]:
-    contenders: dict[str, Contender] = {
+    contenders: Contenders = {
         "torch.sort": torch_sort,
         "GraphCache(torch.sort)": _graphed(torch_sort),
         "radix_sort": kernels.radix_sort,
@@ -79,39 +80,43 @@ def _sort(full: bool) -> Iterator[Benchmark]:
 
 
 def _blocks(full: bool) -> Iterator[Benchmark]:
-    sums: dict[str, Contender] = {"torch.sum": torch.sum, "reduce_sum": kernels.reduce_sum}
+    sums: Contenders = {"torch.sum": torch.sum, "reduce_sum": kernels.reduce_sum}
     yield Benchmark(problems.reduce_sum(), (2**20, 2**23, 52_428_800), sums)
-    counts: dict[str, Contender] = {
+    counts: Contenders = {
         "torch.bincount": lambda x: torch.bincount(x, minlength=256),
         "histogram": lambda x: kernels.histogram(x, 256),
     }
     for equal in (0.0, 0.9):
         yield Benchmark(problems.histogram(256, equal), (10**6, 10**7), counts)
-    scans: dict[str, Contender] = {"torch.cumsum": lambda x: x.cumsum(0), "scan": kernels.scan}
+    scans: Contenders = {"torch.cumsum": lambda x: x.cumsum(0), "scan": kernels.scan}
     yield Benchmark(problems.scan(), (2**20, 2**24, 2**26, 2**28), scans)
-    rows: dict[str, Contender] = {"torch.sort": torch_sort, "sort_rows": kernels.sort_rows}
+    rows: Contenders = {"torch.sort": torch_sort, "sort_rows": kernels.sort_rows}
     for length in (128, 1024, 4096):
         yield Benchmark(problems.sort_rows(length), (2**25,), rows)
 
 
 def _distributions(full: bool) -> Iterator[Benchmark]:
+    against_cub = bare_cubs() | {"fast_sort": kernels.fast_sort}
     for name in [name for name in MAIN if name != "rows"]:  # the sort suite has that one
-        contenders = bare_cubs() | {"fast_sort": kernels.fast_sort}
-        yield Benchmark(problems.sort(name), problems.SORT_SIZES, contenders)
+        yield Benchmark(problems.sort(name), problems.SORT_SIZES, against_cub)
     for name in HARD if full else ():
-        contenders = {"torch.sort": torch_sort, "fast_sort": kernels.fast_sort}
+        contenders: Contenders = {"torch.sort": torch_sort, "fast_sort": kernels.fast_sort}
         yield Benchmark(problems.sort(name), POWERS_OF_TEN, contenders)
     wide = [("normal", torch.float64), ("uniform bits", torch.int64)]
     for name, dtype in [*wide, *((name, torch.float32) for name in REPEATED)] if full else ():
-        contenders = bare_cubs() | {"fast_sort": kernels.fast_sort}
-        yield Benchmark(problems.sort(name, dtype), FINE_SIZES, contenders)
+        yield Benchmark(problems.sort(name, dtype), FINE_SIZES, against_cub)
 
 
 def _rows_of(length: int) -> Callable[[int], tuple[int, ...]]:
     return lambda rows: (rows, length)
 
 
-def _stable_sorts(dim: int = -1) -> dict[str, Contender]:
+def _short_rows(dim: int, length: int) -> tuple[int, ...]:
+    rows = SHORT_ROWS_KEYS // length
+    return (rows, length) if dim else (length, rows)
+
+
+def _stable_sorts(dim: int = -1) -> Contenders:
     return {
         "torch.sort": partial(torch.sort, dim=dim, stable=True),
         "sort": partial(kernels.sort, dim=dim),
@@ -134,20 +139,14 @@ def _indices(full: bool) -> Iterator[Benchmark]:
         vector = problems.sort_with_indices(name, lambda n: (n,), getattr(torch, name))
         yield Benchmark(vector, (1000, 10**5, 1_310_000, 1_400_000, 10**7, 10**8), _stable_sorts())
     for name, dim in (("float32", 1), ("float32", 0), ("bfloat16", 1), ("int8", 1)):
-
-        def shape(length: int, dim: int = dim) -> tuple[int, ...]:
-            rows = SHORT_ROWS_KEYS // length
-            return (rows, length) if dim else (length, rows)
-
-        short = problems.sort_with_indices(
-            f"{name}, along dim {dim}", shape, getattr(torch, name), dim
-        )
+        shape, dtype = partial(_short_rows, dim), getattr(torch, name)
+        short = problems.sort_with_indices(f"{name}, along dim {dim}", shape, dtype, dim)
         yield Benchmark(short, (4, 128, 1024, 2048, 4096, 16_384), _stable_sorts(dim))
 
 
 def _topk(full: bool) -> Iterator[Benchmark]:
     for k in (50, 1024) if full else (50,):
-        ours: dict[str, Contender] = {
+        ours: Contenders = {
             "torch.topk": partial(torch.topk, k=k),
             "topk": partial(kernels.topk, k=k),
         }
@@ -176,7 +175,7 @@ SUITES: dict[str, Callable[[bool], Iterator[Benchmark]]] = {
 def own_keys(path: Path) -> Benchmark:
     """A benchmark of the sorts on the keys in a .npy file."""
     keys = read_keys(path)
-    contenders: dict[str, Contender] = {
+    contenders: Contenders = {
         "torch.sort": torch_sort,
         "radix_sort": kernels.radix_sort,
         "cub_sort": kernels.cub_sort,

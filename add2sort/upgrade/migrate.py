@@ -19,8 +19,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from add2sort.authoring import editions
-from add2sort.authoring.editions import cell_id
+from add2sort.authoring.editions import HINT, cell_id
 from add2sort.retirements import retired_from
 from helpers import device, paths
 from helpers.course.answers import find_answer
@@ -109,8 +108,7 @@ def _match_cells(
             group = [c for c in cells if c.place is None and bool(c.origin) == given]
             at = _exercise_place([cell.node for cell in group], name)
             if at is not None and new[place].id in free:
-                group[at].place = free[new[place].id]
-                del free[new[place].id]
+                group[at].place = free.pop(new[place].id)
         free.pop(new[place].id, None)
 
     for cell in cells:
@@ -153,9 +151,8 @@ class Migration:
         """The result, with `note` at its top until the next upgrade."""
         notebook = copy.deepcopy(self._new)
         notebook.cells = [_temporary_note(note), *self._result]
-        notebook.metadata.kernelspec = self._old.metadata.get(
-            "kernelspec", notebook.metadata.kernelspec
-        )
+        if "kernelspec" in self._old.metadata:
+            notebook.metadata.kernelspec = self._old.metadata.kernelspec
         taken = set()
         for cell in notebook.cells:
             if cell.id in taken:
@@ -187,7 +184,7 @@ class Migration:
                 slot = -1 if cell.place is None else last
                 slots[slot].append(self._as_markdown(cell, reason, where))
             else:
-                while last < len(new) and new[last].source.startswith(editions.HINT):
+                while last < len(new) and new[last].source.startswith(HINT):
                     last += 1
                 slots[last].append(cell.node)
         return [cell for slot in slots for cell in slot]
@@ -213,7 +210,8 @@ class Migration:
                 result.append(node)
                 continue
             own, above = statements_of_cells(node), statements_of_cells(*result)
-            lost = self._lost_definitions(own, self._start_of(cell), above, defined)
+            old_start = len(statements_of_cells(*self._old.cells[: self._cells.index(cell)]))
+            lost = self._lost_definitions(own, old_start, above, defined)
             problem = self._uses_removed(lost, own, above)
             if name := self._exercise_of(cell):
                 self.answers.append(name)
@@ -231,10 +229,6 @@ class Migration:
             result += cells
             self._live += [one for one in cells if one.cell_type == "code"]
         return result
-
-    def _start_of(self, cell: OldCell) -> int:
-        """How many statements were above `cell` in the old notebook."""
-        return len(statements_of_cells(*self._old.cells[: self._cells.index(cell)]))
 
     def _lost_definitions(
         self, own: list[Statement], start: int, above: list[Statement], defined: frozenset[str]
@@ -296,9 +290,8 @@ class Migration:
     def _new_starter(self, name: str, given: NotebookNode) -> NotebookNode:
         self.remarks.append(f"The cell of `{name}` has changed: the new one is shown below yours.")
         summary = f"The new edition has changed the cell of <code>{name}</code>. See how it starts."
-        return _temporary_note(
-            f"<details><summary>{summary}</summary>\n\n{_fenced(given)}\n\n</details>"
-        )
+        folded = f"<details><summary>{summary}</summary>\n\n{_fenced(given)}\n\n</details>"
+        return _temporary_note(folded)
 
     def _confirm(self, name: str) -> None:
         """Make sure that the check of `name` finds the same answer as in the old notebook.

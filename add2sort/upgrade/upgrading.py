@@ -36,16 +36,15 @@ def upgrade(folder: Path, originals: Mapping[str, bytes], ledger: dict[str, str]
         )
         return
     for name in outdated:
+        copies = renamed.get(name, [])
         try:
-            messages = _upgrade(
-                folder, name, originals[name], ledger.get(name), renamed.get(name, [])
-            )
+            messages = _upgrade(folder, name, originals[name], ledger.get(name), copies)
         except ValueError as error:
             print(f"{name} is left as it is: {error}. Rename it to get the new edition.")
             continue
         print("\n".join(messages) or f"{name}: updated. You had not changed it.", flush=True)
         ledger[name] = digest(originals[name])
-        ledger.update({copy.name: digest(copy.read_bytes()) for copy in renamed.get(name, [])})
+        ledger.update({copy.name: digest(copy.read_bytes()) for copy in copies})
 
 
 def _is_outdated(mine: bytes, original: bytes, copied: str | None) -> bool:
@@ -77,11 +76,9 @@ def _upgrade(
             contents.record(folder, source, exercise, "passed")
     migrations = {file: Migration(old, new, source) for file, old in olds.items()}
     worked = [file for file in migrations if migrations[file].has_work]
-    messages = [
-        f"{name}: your copy {f.name!r} is left as it is, and not carried." for f in worked[1:]
-    ]
+    left = [f"{name}: your copy {f.name!r} is left as it is, and not carried." for f in worked[1:]]
     if worked[:1] == [path] and not _is_outdated(mine, original, copied):
-        return messages
+        return left
 
     kept = "" if untouched else back_up(folder, name, mine)
     if not worked:
@@ -98,7 +95,7 @@ def _upgrade(
     text = editions.to_text(migration.notebook(note))
     replace_file(path, text.encode(errors="backslashreplace"), like=worked[0])
     remarks = [f"  - {remark}" for remark in migration.remarks]
-    return [f"{name}: {summary} Old file: {old_file!r}", *remarks, *messages]
+    return [f"{name}: {summary} Old file: {old_file!r}", *remarks, *left]
 
 
 def _renamed_copies(
