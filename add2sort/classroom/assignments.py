@@ -88,10 +88,8 @@ class Assignment:
     @classmethod
     def at(cls, source: Path) -> "Assignment":
         cells = sources.read_cells(source)
-        if any(
-            not cell.is_check and re.search(r"^[ \t]*@ *\S*exercise *\(", cell.text, re.M)
-            for cell in cells
-        ):
+        given = (cell.text for cell in cells if not cell.is_check)
+        if any(re.search(r"^[ \t]*@ *\S*exercise *\(", text, re.M) for text in given):
             raise ValueError(
                 f"{source.name} has a check in a cell that students would get. "
                 'Begin that cell with: # %% tags=["check"]'
@@ -105,9 +103,8 @@ class Assignment:
         return cls(source, exercises, private, {n: task.hints for n, task in exercises.items()})
 
     def under(self, scheme: MarkingScheme) -> "Assignment":
-        kept = {
-            n: task for n, task in self.exercises.items() if not scheme.only or n in scheme.only
-        }
+        only = scheme.only or self.exercises
+        kept = {name: task for name, task in self.exercises.items() if name in only}
         return replace(self, exercises=kept, scheme=scheme)
 
     @property

@@ -1,7 +1,6 @@
 """Mark submissions: `prepare` finds each answer's code, and `mark_all` has the checks run on it."""
 
 import contextlib
-import queue
 import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -10,7 +9,7 @@ from dataclasses import replace
 
 from add2sort.classroom import assignments, submissions
 from add2sort.classroom.assignments import Assignment
-from add2sort.classroom.grader_process import Cancelled, GraderProcess, ResourceLimits
+from add2sort.classroom.grader_process import GraderProcess, ResourceLimits
 from add2sort.classroom.marks import PENDING, GradingResult, Mark, not_marked
 from add2sort.classroom.submissions import Submission
 from add2sort.retirements import edition_of
@@ -44,20 +43,20 @@ def prepare(assignment: Assignment, submission: Submission) -> GradingResult:
     """
     try:
         with submissions.reading_limits():
-            return _prepare(assignment, submission)
+            if not (fault := why_ungradable(assignment, submission)):
+                return _find_answers(assignment, submission)
     except submissions.ReadingLimitExceeded as error:
-        return _prepare(assignment, replace(submission, fault=str(error)))
+        fault = str(error)
+    marks = dict.fromkeys(assignment.exercises, not_marked(fault))
+    return GradingResult(submission.file, marks, fault)
 
 
-def _prepare(assignment: Assignment, submission: Submission) -> GradingResult:
-    fault = why_ungradable(assignment, submission)
-    result = GradingResult(submission.file, {}, fault)
-    edition = None if fault else edition_of(assignment.source, submission.names)
+def _find_answers(assignment: Assignment, submission: Submission) -> GradingResult:
+    result = GradingResult(submission.file, {})
+    edition = edition_of(assignment.source, submission.names)
     for name, task in assignment.exercises.items():
         lacks_gpu = task.needs_gpu and not device.HAS_GPU
-        if fault:
-            result.marks[name] = not_marked(fault)
-        elif edition and name not in edition.kept and not _code_of(submission, name):
+        if edition and name not in edition.kept and not _code_of(submission, name):
             result.marks[name] = not_marked(f"not in version {edition.version} of the lesson")
         elif lacks_gpu and not task.without_gpu:
             result.marks[name] = _NEEDS_GPU
@@ -67,8 +66,7 @@ def _prepare(assignment: Assignment, submission: Submission) -> GradingResult:
                 result.only_compiled.add(name)
         else:
             result.marks[name] = answer
-        if not fault:
-            result.review_flags[name] = list(_review_flags(assignment, submission, name, result))
+        result.review_flags[name] = list(_review_flags(assignment, submission, name, result))
     for name in edition.retired if edition else ():
         if code := _code_of(submission, name):
             result.retired[name] = code
@@ -79,9 +77,7 @@ def has_work(assignment: Assignment, submission: Submission) -> bool:
     """Whether the student has attempted any exercise. A file too costly to read counts as work."""
     answers = (_answer_or_mark(assignment, submission, name) for name in assignment.exercises)
     with contextlib.suppress(submissions.ReadingLimitExceeded), submissions.reading_limits():
-        return any(
-            isinstance(one, AnswerSource) or one.status != "not attempted" for one in answers
-        )
+        return any(isinstance(a, AnswerSource) or a.status != "not attempted" for a in answers)
     return True
 
 
@@ -161,42 +157,38 @@ def mark_all(
     cancelled, saving = threading.Event(), threading.Lock()
     on_gpu = {name for name, task in assignment.exercises.items() if task.worker_kind == "gpu"}
 
+    def work(waiting: Iterator[tuple[GradingResult, list[str]]], gpu: bool, progress: tqdm) -> None:
+        grader = GraderProcess(assignment.source, confinement, limits, cancelled, gpu)
+        try:
+            for result, names in waiting:
+                for name in names:
+                    mark = grader.mark(name, result.answers[name])
+                    if name in result.only_compiled:
+                        mark = _after_compiling(mark)
+                    with saving:
+                        result.marks[name] = mark
+                        save(result)
+                grader.stop_workers()
+                progress.update()
+        finally:
+            grader.stop()
+
     def one_round(title: str, jobs: int, gpu: bool) -> None:
-        waiting: queue.SimpleQueue[tuple[GradingResult, list[str]] | None] = queue.SimpleQueue()
+        todo = []
         for result in results:
             if names := [name for name in result.answers if (name in on_gpu) == gpu]:
-                waiting.put((result, names))
-        if not (jobs := min(jobs, total := waiting.qsize())):
+                todo.append((result, names))
+        if not (jobs := min(jobs, len(todo))):
             return
-        for _ in range(jobs):
-            waiting.put(None)
-
-        def work() -> None:
-            grader = GraderProcess(assignment.source, confinement, limits, cancelled, gpu)
+        waiting = iter(todo)  # The threads share it, so each submission goes to one of them.
+        progress = tqdm(desc=title, total=len(todo), unit="notebook")
+        with progress, ThreadPoolExecutor(jobs) as threads:
             try:
-                for result, names in iter(waiting.get, None):
-                    for name in names:
-                        mark = grader.mark(name, result.answers[name])
-                        if name in result.only_compiled:
-                            mark = _after_compiling(mark)
-                        with saving:
-                            result.marks[name] = mark
-                            save(result)
-                    grader.stop_workers()
-                    progress.update()
-            except Cancelled:
-                pass
-            finally:
-                grader.stop()
-
-        with tqdm(desc=title, total=total, unit="notebook") as progress:  # noqa: SIM117
-            with ThreadPoolExecutor(jobs) as threads:
-                try:
-                    for job in [threads.submit(work) for _ in range(jobs)]:
-                        job.result()
-                except BaseException:
-                    cancelled.set()
-                    raise
+                for job in [threads.submit(work, waiting, gpu, progress) for _ in range(jobs)]:
+                    job.result()
+            except BaseException:
+                cancelled.set()  # This ends the other threads, with an error that nobody reads.
+                raise
 
     one_round("Marking", jobs, gpu=False)
     # One at a time, so that nobody's code can take the card's memory from another's.

@@ -24,12 +24,16 @@ _LATE_OR_DRAFT = re.compile(r"\blate\b|^Draft|^Reopened")  # in the status that 
 @dataclass
 class FinalGrade:
     student: Student
-    handed_in: list[GradebookRow] = field(default_factory=list)
+    rows: dict[Gradebook, list[GradebookRow]]  # the student's, in each gradebook that counts
     # For each row whose feedback can be uploaded: the file name that the LMS needs, and the row.
     feedback_uploads: list[tuple[str, Gradebook, GradebookRow]] = field(default_factory=list)
     grade: float | None = None  # on the LMS's scale
     withheld: str = ""  # why there is no grade, although something was handed in
     remarks: list[str] = field(default_factory=list)
+
+    @property
+    def handed_in(self) -> list[GradebookRow]:
+        return [row for own in self.rows.values() for row in own]
 
 
 @dataclass(frozen=True)
@@ -57,9 +61,7 @@ class FinalGrades:
         lists = {
             "Handed in nothing": [str(one.student) for one in self.students if not one.handed_in],
             "Files that match no student": [f"{file}: {why}" for file, why in self.unmatched],
-            "No grade yet": [
-                f"{one.student}: {one.withheld}" for one in self.students if one.withheld
-            ],
+            "No grade yet": [f"{s.student}: {s.withheld}" for s in self.students if s.withheld],
             "Graded, and worth a look": [
                 f"{one.student}: {'; '.join(one.remarks)}" for one in self.graded if one.remarks
             ],
@@ -74,8 +76,7 @@ class _Withheld(Exception):
 def final_grades(roster: Roster, books: Sequence[Gradebook]) -> FinalGrades:
     """The grade of each student. This also sets each row's `student`, `remark` and `left_out`."""
     matcher = StudentMatcher(roster, (row.file for book in books for row in book.rows))
-    students = {student: FinalGrade(student) for student in roster.students}
-    rows_of: dict[tuple[Student, Gradebook], list[GradebookRow]] = {}
+    students = {one: FinalGrade(one, {book: [] for book in books}) for one in roster.students}
     unmatched = []
     answers = {row.file for book in books for row in book.rows if row.marks and not row.fault}
     for book in books:
@@ -86,8 +87,7 @@ def final_grades(roster: Roster, books: Sequence[Gradebook]) -> FinalGrades:
             try:
                 if student := matcher.student_of(row):
                     row.student = str(student)
-                    students[student].handed_in.append(row)
-                    rows_of.setdefault((student, book), []).append(row)
+                    students[student].rows[book].append(row)
                 else:
                     row.left_out = True
             except Unmatched as why:
@@ -98,21 +98,18 @@ def final_grades(roster: Roster, books: Sequence[Gradebook]) -> FinalGrades:
     for one in grades.students:
         try:
             if one.handed_in:
-                rows = {book: rows_of.get((one.student, book), []) for book in books}
-                _compute_grade(one, rows, grades)
-                _address_feedback(one, rows, matcher)
+                _compute_grade(one, grades)
+                _address_feedback(one, matcher)
         except _Withheld as why:
             one.withheld = str(why)
     return grades
 
 
-def _compute_grade(
-    one: FinalGrade, rows: dict[Gradebook, list[GradebookRow]], grades: FinalGrades
-) -> None:
+def _compute_grade(one: FinalGrade, grades: FinalGrades) -> None:
     """Set the student's grade and remarks, or raise _Withheld."""
     unreadable = [row for row in one.handed_in if row.fault and not row.cell(TOTAL)]
     counted, lacking = [], []
-    for book, own in rows.items():
+    for book, own in one.rows.items():
         if usable := [row for row in own if not row.fault or row.cell(TOTAL)]:
             counted.append((book, latest := _latest(usable)))
             one.remarks += _remarks(book, latest, own)
@@ -130,17 +127,14 @@ def _compute_grade(
     one.grade = round(total * grades.maximum / grades.possible, 2) if grades.possible else total
 
 
-def _address_feedback(
-    one: FinalGrade, rows: dict[Gradebook, list[GradebookRow]], matcher: StudentMatcher
-) -> None:
-    for book, own in rows.items():
+def _address_feedback(one: FinalGrade, matcher: StudentMatcher) -> None:
+    for book, own in one.rows.items():
         for row in own:
             if name := matcher.feedback_name(one.student, row, one.handed_in):
                 one.feedback_uploads.append((name, book, row))
             elif row.comment or (row.marks and row.counts):
-                one.remarks.append(
-                    f"the feedback on {row.file!r} cannot be uploaded, so send it yourself"
-                )
+                remark = f"the feedback on {row.file!r} cannot be uploaded, so send it yourself"
+                one.remarks.append(remark)
 
 
 def _is_later(row: GradebookRow, other: GradebookRow) -> bool:
@@ -190,13 +184,12 @@ def _total(book: Gradebook, row: GradebookRow) -> float:
     open_cells = [name for name in book.assignment.exercises if as_number(row.cell(name)) is None]
     if open_cells and TOTAL not in row.typed:
         raise _Withheld(f"{row.file} has no points for {', '.join(open_cells)}")
-    if (total := as_number(row.cell(TOTAL))) is None:
-        raise _Withheld(f"the total of {row.file} is {row.cell(TOTAL)!r}, which is not a number")
-    if not 0 <= total <= round(book.assignment.possible, 2):
-        most = as_points(book.assignment.possible)
-        raise _Withheld(
-            f"the total of {row.file} is {row.cell(TOTAL)}, and must be from 0 to {most}"
-        )
+    cell, possible = row.cell(TOTAL), book.assignment.possible
+    if (total := as_number(cell)) is None:
+        raise _Withheld(f"the total of {row.file} is {cell!r}, which is not a number")
+    if not 0 <= total <= round(possible, 2):
+        most = as_points(possible)
+        raise _Withheld(f"the total of {row.file} is {cell}, and must be from 0 to {most}")
     return total
 
 

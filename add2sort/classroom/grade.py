@@ -303,23 +303,21 @@ def _is_from_download(file: str, path: Path) -> bool:
 def _mark(
     book: Gradebook, found: list[Submission], sandbox: Sandbox, limits: ResourceLimits, jobs: int
 ) -> None:
-    assignment = book.assignment
-    print(f"{assignment.source.stem}: {units.plural(len(found), 'file')}", flush=True)
-    results = [autograde.prepare(assignment, submission) for submission in found]
+    lesson = book.assignment
+    print(f"{lesson.source.stem}: {units.plural(len(found), 'file')}", flush=True)
+    results = [autograde.prepare(lesson, submission) for submission in found]
     places = {one.file: (book.row_for(one.file), one) for one in found}
 
     def update(result: GradingResult) -> GradebookRow:
         row, submission = places[result.file]
-        row.update_marks(result, submission, assignment.counted)
+        row.update_marks(result, submission, lesson.counted)
         return row
 
     for result in results:
         update(result)
     book.save()
     try:
-        autograde.mark_all(
-            assignment, results, sandbox, limits, jobs, lambda r: book.log(update(r))
-        )
+        autograde.mark_all(lesson, results, sandbox, limits, jobs, lambda r: book.log(update(r)))
     finally:
         book.save()
 
@@ -331,9 +329,8 @@ def _jobs(limits: ResourceLimits) -> int:
 
 
 def _back_up_results(out: Path, folders: list[Path]) -> None:
-    if found := [
-        folder / name for folder in folders for name in _WRITTEN if (folder / name).exists()
-    ]:
+    paths = (folder / name for folder in folders for name in _WRITTEN)
+    if found := [path for path in paths if path.exists()]:
         (out / EARLIER).mkdir(exist_ok=True)
         written = time.strftime("%Y-%m-%d_%H-%M-%S_", time.localtime(found[0].stat().st_mtime))
         kept = Path(tempfile.mkdtemp(prefix=written, dir=out / EARLIER))

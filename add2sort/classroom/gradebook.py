@@ -271,15 +271,11 @@ class Gradebook:
         record.digest = _digest(content)
 
 
-def _nfc(text: str) -> str:
-    return unicodedata.normalize("NFC", text)
-
-
 def _pop_row(rows: list[GradebookRow], file: str) -> GradebookRow:
     """Take the row of `file` out of `rows`, or make one."""
-    exact = [at for at, row in enumerate(rows) if _nfc(row.file) == _nfc(file)]
-    if exact:
-        return rows.pop(exact[0])
+    for at, row in enumerate(rows):
+        if unicodedata.normalize("NFC", row.file) == unicodedata.normalize("NFC", file):
+            return rows.pop(at)
     alike = [at for at, row in enumerate(rows) if as_cp1252(row.file) == file]
     if len(alike) > 1:
         raise ValueError(
@@ -315,9 +311,8 @@ def _recover_rows(
             if not any(mark.decided or mark == PENDING for mark in row.marks.values()):
                 row.fault = next((mark.note for mark in row.marks.values()), "")
             # The points of a retired exercise cannot be computed again, so they count as typed.
-            row.computed = {
-                c: p for c, p in row.computed.items() if c in (*assignment.hints, TOTAL)
-            }
+            current = (*assignment.hints, TOTAL)
+            row.computed = {name: cell for name, cell in row.computed.items() if name in current}
             rows.append(row)
     return rows
 

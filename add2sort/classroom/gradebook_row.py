@@ -106,9 +106,8 @@ class GradebookRow(BaseModel):
             elif is_points and not verbatim:
                 self.typed_on = self.digest
                 as_computed = _same(text, self.computed.get(column, ""), True)
-                follows = column == TOTAL and self._is_sum(
-                    text, [cells.get(n, "") for n in counted]
-                )
+                points = [cells.get(name, "") for name in counted]
+                follows = column == TOTAL and self._is_sum(text, points)
                 text = "" if as_computed or follows or text.lower() == NOT_MARKED else text
             self.typed.pop(column, None)
             if text:

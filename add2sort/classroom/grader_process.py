@@ -36,6 +36,7 @@ from helpers.notebook.answer_source import AnswerSource
 _START_SECONDS = 600
 _KINDS = ("interpreter", "gpu")  # of workers
 _MAX_FEEDBACK, _MAX_NOTE = 5000, 300  # characters
+_MISSING_MODULE = re.compile(r"ModuleNotFoundError: No module named '([\w.]{1,80})'")
 
 
 @dataclass(frozen=True)
@@ -64,28 +65,31 @@ class _Died(Exception):
     """The grader process has died. It runs no handed-in code, so this is no fault of an answer."""
 
 
+@dataclass
 class GraderProcess:
     """Marks one student at a time. Unless `gpu` is set, it is in no-GPU mode on every machine."""
 
-    def __init__(
-        self,
-        source: Path,
-        confinement: Confinement,
-        limits: ResourceLimits,
-        cancelled: threading.Event,
-        gpu: bool = False,
-    ) -> None:
-        self.source, self.confinement, self.limits = source, confinement, limits
-        self.cancelled, self.gpu = cancelled, gpu
-        self._running: tuple[subprocess.Popen, Connection] | None = None
+    source: Path
+    confinement: Confinement
+    limits: ResourceLimits
+    cancelled: threading.Event
+    gpu: bool = False
+    _running: tuple[subprocess.Popen, Connection] | None = None
 
     def mark(self, name: str, answer: AnswerSource) -> Mark:
         try:
-            return self._mark(name, answer)
+            if fault := self._warm_up(name):
+                return not_marked(f"the sandbox did not start: {fault.strip().splitlines()[-1]}")
+            return self._request(("mark", name, astuple(answer)), self.limits.seconds)
         except _ContainerLimit as reason:
             return not_marked(str(reason))
+        except _OverLimit as reason:
+            return Mark("wrong", f"Your code had to be stopped: it {reason}.", note=str(reason))
+        except _Died:
+            return not_marked("the process that ran the check crashed")
 
-    def _mark(self, name: str, answer: AnswerSource) -> Mark:
+    def _warm_up(self, name: str) -> str:
+        """Start the worker that the exercise needs. Returns why that failed, or ""."""
         for _ in range(2):  # The student's previous answer may have left the worker unusable.
             try:
                 if not (fault := self._request(("warm up", name), _START_SECONDS)):
@@ -93,22 +97,13 @@ class GraderProcess:
             except (_OverLimit, _Died) as reason:
                 fault = f"it {reason}"
             self.stop()
-        else:
-            return not_marked(f"the sandbox did not start: {fault.strip().splitlines()[-1]}")
-        try:
-            return self._request(("mark", name, astuple(answer)), self.limits.seconds)
-        except _OverLimit as reason:
-            return Mark("wrong", f"Your code had to be stopped: it {reason}.", note=str(reason))
-        except _Died:
-            return not_marked("the process that ran the check crashed")
+        return fault
 
     def stop_workers(self) -> None:
         """End the workers, and with them all that this student's code has left behind."""
-        try:
-            if self._running:
+        if self._running:
+            with contextlib.suppress(_OverLimit, _Died, _ContainerLimit):
                 self._request(("stop workers",), _START_SECONDS)
-        except (_OverLimit, _Died, _ContainerLimit):
-            pass
 
     def stop(self) -> None:
         if self._running:
@@ -174,9 +169,7 @@ def _mark(task: Exercise, answer: AnswerSource) -> Mark:
         _tell_the_instructor(task.name, verdict.traceback)
     status = NOT_MARKED if verdict.status == "needs a GPU" else verdict.status
     note = verdict.note[:_MAX_NOTE]
-    if missing := re.search(
-        r"ModuleNotFoundError: No module named '([\w.]{1,80})'", verdict.detail
-    ):
+    if missing := _MISSING_MODULE.search(verdict.detail):
         status, note = NOT_MARKED, f"uses {missing[1]}, which is not installed here"
     last_failures = [] if verdict.passed else [worker.get(kind).last_failure for kind in _KINDS]
     if any(last_failures):

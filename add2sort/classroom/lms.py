@@ -136,30 +136,24 @@ def _moodle_worksheet(rows: list[Cells]) -> Roster:
     rows = [row for row in rows if row["identifier"]]
     if rows and "scale" in rows[0]:
         raise ValueError("the assignment is graded on a scale. Set its grade type to Point")
-    students = tuple(
-        Student(
-            _id(re.sub(r"^\D*", "", row["identifier"]), row["identifier"]),
-            row.get("full name") or ANONYMOUS,
-            _logins(row),
-            (row["identifier"], row["last modified (grade)"]),
-            group=row.get("group", ""),
-            status=row.get("status", ""),
-        )
-        for row in rows
-    )
+    students = []
+    for row in rows:
+        number = _id(re.sub(r"^\D*", "", row["identifier"]), row["identifier"])
+        name = row.get("full name") or ANONYMOUS
+        kept = (row["identifier"], row["last modified (grade)"])
+        group, status = row.get("group", ""), row.get("status", "")
+        students.append(Student(number, name, _logins(row), kept, group=group, status=status))
     maximum = _maximum(next(filter(None, (row.get("maximum grade") for row in rows)), "0"))
-    return Roster(MOODLE, students, maximum=maximum)
+    return Roster(MOODLE, tuple(students), maximum=maximum)
 
 
 def _moodle_gradebook(rows: list[Cells]) -> Roster:
-    students = tuple(
-        Student(
-            email, f"{row['first name']} {row.get('last name', row.get('surname'))}", _logins(row)
-        )
-        for row in rows
-        if (email := row["email address"])
-    )
-    return Roster(MOODLE, students, by_name=True)
+    students = []
+    for row in rows:
+        if email := row["email address"]:
+            name = f"{row['first name']} {row.get('last name', row.get('surname'))}"
+            students.append(Student(email, name, _logins(row)))
+    return Roster(MOODLE, tuple(students), by_name=True)
 
 
 def _logins(row: Cells) -> tuple[str, ...]:

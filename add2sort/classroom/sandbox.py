@@ -23,6 +23,7 @@ _REMEDY = (
     "conda-forge bubblewrap`. It needs user namespaces, which most containers and Ubuntu 24.04 "
     "restrict: see docs/sandbox.md."
 )
+_Confined = tuple[list[str], dict[str, str]]  # a worker's command and environment
 
 
 class NoSandbox(OSError):
@@ -51,9 +52,7 @@ class Sandbox:
             raise NoSandbox(f"bubblewrap cannot make one here: {trial.stderr.strip()}")
         return sandbox
 
-    def __call__(
-        self, kind: str, command: list[str], environment: dict[str, str]
-    ) -> tuple[list[str], dict[str, str]]:
+    def __call__(self, kind: str, command: list[str], environment: dict[str, str]) -> _Confined:
         options = [
             *("--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL"),
             *("--uid", NOBODY, "--gid", NOBODY, "--hostname", "sandbox"),
@@ -109,9 +108,8 @@ def _software(gpu: bool) -> Iterator[Path]:
     if gpu:
         yield Path("/sys")  # where the driver looks for the card
         if toolkit := device.MACHINE.toolkit:
-            yield from (
-                toolkit.home / part for part in ("bin", "include", "lib64", "nvvm", "targets")
-            )
+            parts = ("bin", "include", "lib64", "nvvm", "targets")
+            yield from (toolkit.home / part for part in parts)
 
 
 def _sites() -> list[Path]:
@@ -127,9 +125,7 @@ def _safe_environment(environment: dict[str, str]) -> dict[str, str]:
     return kept | {"PATH": path, "HOME": SCRATCH, "USER": "nobody", "LANG": "C.UTF-8"}
 
 
-def as_nobody(
-    kind: str, command: list[str], environment: dict[str, str]
-) -> tuple[list[str], dict[str, str]]:
+def as_nobody(kind: str, command: list[str], environment: dict[str, str]) -> _Confined:
     """Run a worker as the user nobody. This is for Gradescope, where bubblewrap may not run."""
     account = [f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups", "--no-new-privs"]
     start = ["setpriv", *account, "env", f"--chdir={SCRATCH}"]

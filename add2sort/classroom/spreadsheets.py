@@ -29,9 +29,8 @@ def read(content: bytes, is_header: Callable[[set[str]], bool]) -> CsvTable | No
     text = decoded(content)
     csv.field_size_limit(max(len(text), csv.field_size_limit()))
     for delimiter in ",;\t|":
-        reader = csv.reader(
-            io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True
-        )
+        file = io.StringIO(text, newline=None)
+        reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True)
         lines = [cells for row in reader if any(cells := [cell.strip() for cell in row])]
         for at, line in enumerate(lines):
             if is_header({cell.lower() for cell in line}):

@@ -32,11 +32,8 @@ class StudentMatcher:
         for label in labels:
             self.numbers.setdefault(_words(label.name), set()).add(label.id)
         # Newer versions of Moodle number the folders of a group assignment by group.
-        self.by_group = (
-            roster.lms == MOODLE
-            and bool(labels or self.groups)
-            and not any(map(self._fits, labels))
-        )
+        fits_nobody = bool(labels or self.groups) and not any(map(self._fits, labels))
+        self.by_group = roster.lms == MOODLE and fits_nobody
 
     def student_of(self, row: GradebookRow) -> Student | None:
         """None for a row that the instructor has left out. Raises Unmatched."""
@@ -81,11 +78,8 @@ class StudentMatcher:
         return f"{name}_{number}_assignsubmission_file_/feedback.txt"
 
     def _called(self, typed: str) -> list[Student]:
-        return [
-            student
-            for student in (self.roster.students if typed else ())
-            if _among(typed, [str(student), student.id, student.name, *student.logins])
-        ]
+        students = self.roster.students if typed else ()
+        return [s for s in students if _among(typed, [str(s), s.id, s.name, *s.logins])]
 
     def _named_in(self, file: str) -> Student:
         if label := lms_label(file):

@@ -78,11 +78,10 @@ def collect(path: Path, leave_out: Iterable[Path] = ()) -> list[Submission]:
         raise ValueError(f"there is no file or folder {path}")
     real = path.resolve()
     if real.is_dir():
-        entries = archives.entries_under(real, list(leave_out))
-        # One student's archive has the same limits here as it has inside the download.
-        found = [
-            one for e in entries for one in _read_through(e, None, 1 if lms_label(e.name) else 0)
-        ]
+        found = []
+        for entry in archives.entries_under(real, list(leave_out)):
+            # One student's archive has the same limits here as it has inside the download.
+            found += _read_through(entry, None, 1 if lms_label(entry.name) else 0)
     elif archives.is_archive(path.name):
         try:
             found = _in_archive(archives.entry_at(real, path.name), None, 0)
@@ -120,9 +119,8 @@ def _read_through(entry: FileEntry, quota: Quota | None, depth: int) -> list[Sub
     except Unreadable as error:
         inside, fault = [], str(error)
     if inside and lms_label(entry.name):  # One student's archive: keep only the code in it.
-        inside = [
-            replace(one, modified=entry.modified) for one in inside if one.fault != _OTHER_KIND
-        ]
+        code = [one for one in inside if one.fault != _OTHER_KIND]
+        inside = [replace(one, modified=entry.modified) for one in code]
         fault = "the archive holds no notebook and no .py file"
     named = [replace(one, file=f"{entry.name}/{one.file}") for one in inside]
     return named or [Submission(entry.name, fault=fault, modified=entry.modified)]
@@ -285,9 +283,8 @@ def reading_limits() -> Iterator[None]:
         if time.thread_time() - start > MAX_CPU_SECONDS:
             raise ReadingLimitExceeded(f"reading its code takes more than {MAX_CPU_SECONDS} s")
         if process.memory_info().rss - memory > MAX_MEMORY:
-            raise ReadingLimitExceeded(
-                f"reading its code takes more than {units.size(MAX_MEMORY)} of memory"
-            )
+            most = units.size(MAX_MEMORY)
+            raise ReadingLimitExceeded(f"reading its code takes more than {most} of memory")
 
     earlier = signal.signal(signal.SIGVTALRM, poll)
     signal.setitimer(signal.ITIMER_VIRTUAL, _POLL_INTERVAL, _POLL_INTERVAL)

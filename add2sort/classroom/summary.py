@@ -13,12 +13,7 @@ from add2sort.classroom.gradebook_row import NOTE, TOTAL, GradebookRow
 from add2sort.classroom.marks import NOT_MARKED, Mark, as_number, as_points
 from helpers import units
 
-_OUTCOMES = {
-    "passed": "#009E73",
-    "wrong": "#D55E00",
-    "not attempted": "#BBB",
-    NOT_MARKED: "#56B4E9",
-}
+_COLORS = {"passed": "#009E73", "wrong": "#D55E00", "not attempted": "#BBB", NOT_MARKED: "#56B4E9"}
 _MISTAKES_SHOWN, _LINES_SHOWN = 3, 8
 _HEAD = """<!doctype html><html lang="en"><meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
@@ -72,19 +67,17 @@ def _lesson(assignment: Assignment, rows: list[GradebookRow]) -> str:
     if totals := [total for row in rows if (total := as_number(row.cell(TOTAL))) is not None]:
         mean, median = (as_points(f(totals)) for f in (statistics.mean, statistics.median))
         about += f". Mean {mean} and median {median}, of {as_points(assignment.possible)} points"
-    keys = "".join(f'<th><i style="background:{c}"></i>{name}' for name, c in _OUTCOMES.items())
+    keys = "".join(f'<th><i style="background:{c}"></i>{name}' for name, c in _COLORS.items())
     lines = [f"<h2>{escape(assignment.source.stem)}</h2><p>{about}.</p>"]
     lines.append(f"<table><tr><th>exercise<th><th>pass rate{keys}")
     for name, task in assignment.exercises.items():
         counts = Counter(_outcome(assignment, row, name) for row in rows)
         marked = len(rows) - counts[NOT_MARKED]
         rate = f"{counts['passed'] / marked:.0%}" if marked else "–"
-        bar = "".join(
-            f'<i style="flex:{counts[o]};background:{c}"></i>' for o, c in _OUTCOMES.items()
-        )
+        bar = "".join(f'<i style="flex:{counts[o]};background:{_COLORS[o]}"></i>' for o in _COLORS)
         lines.append(f"<tr><td>{escape(task.title)} <small>{escape(name)}</small>")
         lines.append(f'<td><div class="bar">{bar}</div><td><b>{rate}</b>')
-        lines.append("".join(f"<td>{counts[o]}" for o in _OUTCOMES))
+        lines.append("".join(f"<td>{counts[o]}" for o in _COLORS))
     return "\n".join([*lines, "</table>"])
 
 
