@@ -35,9 +35,8 @@ def student(number, rng):
     answers, marks, note = {}, [], ""
     for name in exercises_of(LESSON):
         text = solution(LESSON, name)
-        fate = (
-            rng.choice(["right", "right", "wrong", "wrong", "blank"]) if kind == "mixed" else kind
-        )
+        fates = ["right", "right", "wrong", "wrong", "blank"]
+        fate = rng.choice(fates) if kind == "mixed" else kind
         if fate == "wrong":
             old, new, _ = rng.choice(wrong_answers(LESSON, name))
             text = text.replace(old, new)
@@ -70,9 +69,8 @@ def main(size):
         if got[file][0] != marks or note not in got[file][1] or bool(note) != bool(got[file][1])
     }
     print(dict(Counter(kind for kind, *_ in students.values())))
-    print(
-        f"{size - len(mistaken)} of {size} marked as expected in {time.monotonic() - started:.0f} s"
-    )
+    seconds = time.monotonic() - started
+    print(f"{size - len(mistaken)} of {size} marked as expected in {seconds:.0f} s")
     print(f"{os.cpu_count()} cores, load {os.getloadavg()[1]:.1f} over the last five minutes")
     return mistaken or 0
 

@@ -7,6 +7,7 @@ import zipfile
 
 import pytest
 from add2sort import cli
+from add2sort.classroom import gradescope
 from add2sort.classroom.grader_process import GraderProcess
 from add2sort.classroom.marks import Mark
 from add2sort.classroom.sandbox import NoSandbox, Sandbox
@@ -68,10 +69,8 @@ def zipped(files, date=(2026, 3, 2, 9, 0, 0)):
 def answering(*verdicts, lesson="01"):
     """A notebook whose first answers get these verdicts, 1 or 0, from `pretend_to_mark`."""
     source = find_lesson(lesson)
-    answers = {
-        name: f"{name} = {v}" for name, v in zip(exercises_of(source), verdicts, strict=False)
-    }
-    return cells_of(source, solved=False, **answers)
+    given = zip(exercises_of(source), verdicts, strict=False)
+    return cells_of(source, solved=False, **{name: f"{name} = {v}" for name, v in given})
 
 
 def pretend_to_mark(monkeypatch):
@@ -119,3 +118,10 @@ def run_grade(handed_in, out, *options):
 def grade(handed_in, out, *options):
     assert run_grade(handed_in, out, *options) == 0
     return rows(out)
+
+
+def on_gradescope(root, source, content):
+    """The report that the autograder of `source` gives for one notebook."""
+    files = {f"source/assignment/{source.name}": source.read_bytes(), "submission/a.ipynb": content}
+    gradescope.main(hand_in(root, files))
+    return json.loads((root / "results" / "results.json").read_text())

@@ -17,27 +17,15 @@ def canvas_name(number, upload, file, late=False):
 def canvas_gradebook(numbers, grades=None):
     """`grades` has what Canvas already holds for Homework 1, by the student's number."""
     start = ["Student", "ID", "SIS User ID", "SIS Login ID", "Section"]
-    return _csv(
-        [
-            [*start, "Quiz (70)", "Homework 1 (71)", "Current Score"],
-            [*[""] * 6, "Manual Posting", ""],
-            ["    Points Possible", *[""] * 4, "5.00", "10.00", "(read only)"],
-            *(
-                [
-                    f"{n:02}, Student",
-                    1000 + n,
-                    f"00{n}",
-                    f"s{n:02}",
-                    "GPU",
-                    "3.00",
-                    (grades or {}).get(n, ""),
-                    "60",
-                ]
-                for n in numbers
-            ),
-            ["Student, Test", 999, "", "0a1b", "GPU", "", "", ""],
-        ]
-    )
+    rows = [
+        [*start, "Quiz (70)", "Homework 1 (71)", "Current Score"],
+        [*[""] * 6, "Manual Posting", ""],
+        ["    Points Possible", *[""] * 4, "5.00", "10.00", "(read only)"],
+    ]
+    for n in numbers:
+        student = [f"{n:02}, Student", 1000 + n, f"00{n}", f"s{n:02}", "GPU"]
+        rows.append([*student, "3.00", (grades or {}).get(n, ""), "60"])
+    return _csv([*rows, ["Student, Test", 999, "", "0a1b", "GPU", "", "", ""]])
 
 
 def moodle_name(number, file, name=""):

@@ -1,15 +1,13 @@
 """`lesson.check`, `grade` and Gradescope give one verdict. The notebooks run in a real kernel."""
 
-import json
-
 import pytest
 from add2sort.authoring import executing
-from add2sort.classroom import autograde, gradescope, submissions
+from add2sort.classroom import autograde, submissions
 from add2sort.classroom.assignments import Assignment
 from helpers.exercises import mark
 from helpers.notebook.sources import answer_cell, find_lesson
 from nbformat.v4 import new_code_cell, new_notebook
-from support.handing_in import cells_of, grade, hand_in, needs_sandbox, solution
+from support.handing_in import cells_of, grade, hand_in, needs_sandbox, on_gradescope, solution
 
 LESSON = find_lesson("01")
 START = cells_of(LESSON)[0]
@@ -142,17 +140,13 @@ def last_cells():
     return {key: notebook.cells[position] for key, position in last.items()}
 
 
-def handed_in(folder, *keys):
-    files = {f"{key}.ipynb": [START, *NOTEBOOKS[key][2], check(NOTEBOOKS[key][0])] for key in keys}
-    return hand_in(folder, files)
-
-
 @pytest.mark.parametrize("key", NOTEBOOKS)
 @pytest.mark.slow
 def test_the_notebook_and_the_grader_give_the_same_verdict(key, last_cells, tmp_path):
-    name, status, _ = NOTEBOOKS[key]
+    name, status, cells = NOTEBOOKS[key]
+    hand_in(tmp_path, {f"{key}.ipynb": [START, *cells, check(name)]})
     assignment = Assignment.at(LESSON)
-    result = autograde.prepare(assignment, submissions.collect(handed_in(tmp_path, key))[0])
+    result = autograde.prepare(assignment, submissions.collect(tmp_path)[0])
     if name in result.answers:
         verdict = mark(assignment.exercises[name], result.answers[name])
         assert verdict.status == status
@@ -189,14 +183,11 @@ def test_stop_prints_one_line_and_is_an_error_that_ends_run_all(last_cells):
 def test_what_the_model_cannot_run_is_not_given_zero(tmp_path):
     missing = "import only_here\ndifferences = lambda x: only_here.differences(x)"
     cells = [START, *NOTEBOOKS["filled"][2], UNSUPPORTED, missing]
-    files = {"submission/a.ipynb": cells, f"source/assignment/{LESSON.name}": LESSON.read_bytes()}
-    hand_in(tmp_path, files)
-    marks, note = grade(tmp_path / "submission", tmp_path / "out")["a.ipynb"]
+    marks, note = grade(hand_in(tmp_path / "in", {"a.ipynb": cells}), tmp_path / "out")["a.ipynb"]
     assert marks == "1,not marked,0,not marked," and "tensor memory" in note
     assert "differences: uses only_here, which is not installed here" in note
 
-    gradescope.main(tmp_path)
-    report = json.loads((tmp_path / "results" / "results.json").read_text())
+    report = on_gradescope(tmp_path, LESSON, cells)
     assert [test.get("score") for test in report["tests"]] == [1, None, 0, None]
     assert "counts it as 0 of 2" in report["output"]
     assert "tensor memory" in report["tests"][1]["output"]

@@ -16,7 +16,6 @@ import nbformat
 import pytest
 import yaml
 from add2sort import cli
-from add2sort.authoring import editions
 from add2sort.classroom import gradescope, sandbox, seccomp
 from add2sort.classroom.assignments import Assignment, MarkingScheme
 from add2sort.classroom.grader_process import GraderProcess, ResourceLimits
@@ -24,7 +23,15 @@ from add2sort.classroom.marks import NOT_MARKED, Mark
 from helpers import paths
 from helpers.notebook.answer_source import AnswerSource
 from helpers.notebook.sources import read_cells
-from support.handing_in import EXAMPLE, cells_of, grade, hand_in, needs_sandbox, solution
+from support.handing_in import (
+    EXAMPLE,
+    cells_of,
+    grade,
+    hand_in,
+    needs_sandbox,
+    on_gradescope,
+    solution,
+)
 
 
 def assign(lesson, out, *options):
@@ -109,8 +116,7 @@ def test_a_faulty_private_exercise_is_refused(tmp_path, capsys, old, new, compla
 def handed_out(tmp_path, text):
     (source := tmp_path / "homework.py").write_bytes(text.encode())
     read_cells.cache_clear()
-    hints = {name: task.hints for name, task in Assignment.at(source).exercises.items()}
-    return [cell.source for cell in editions.edition(source, hints, solutions=False).cells]
+    return [cell.source for cell in Assignment.at(source).handout().cells]
 
 
 NOTES, CHECKS = '# %% [markdown] tags=["solution"]', '# %% tags=["check"]'
@@ -229,9 +235,7 @@ def test_a_private_exercise_is_graded_and_a_huge_number_is_only_wrong(tmp_path):
 def test_the_autograder_runs_from_its_own_copy_of_the_package(tmp_path):
     root, home = tmp_path / "autograder", tmp_path / "opt"
     scheme = MarkingScheme(points={"places": 3}, partial_credit=True)
-    (tmp_path / "a.zip").write_bytes(
-        gradescope.autograder_zip(Assignment.at(EXAMPLE).under(scheme))
-    )
+    hand_in(tmp_path, {"a.zip": gradescope.autograder_zip(Assignment.at(EXAMPLE).under(scheme))})
     shutil.unpack_archive(tmp_path / "a.zip", root / "source")
     shutil.copy(root / "source" / "run_autograder", root)
     # What setup.sh does, with this environment for the one that it would download.
@@ -255,9 +259,7 @@ def test_the_autograder_runs_from_its_own_copy_of_the_package(tmp_path):
 
 
 def test_the_autograder_says_when_the_wrong_file_was_handed_in(tmp_path):
-    files = {"source/assignment/interleave.py": EXAMPLE.read_bytes(), "submission/a.ipynb": b""}
-    gradescope.main(hand_in(tmp_path, files))
-    report = json.loads((tmp_path / "results" / "results.json").read_text())
+    report = on_gradescope(tmp_path, EXAMPLE, b"")
     assert report["score"] == 0
     assert "a.ipynb: the file is empty" in report["tests"][0]["output"]
 
@@ -273,9 +275,7 @@ def results_of(root, monkeypatch, source, cells, mark):
     """What Gradescope is given for `cells`, when every check comes to `mark`."""
     monkeypatch.setattr(GraderProcess, "mark", lambda *_: mark)
     monkeypatch.setattr(sandbox.Sandbox, "hiding", lambda *secrets: "no sandbox")
-    files = {f"source/assignment/{source.name}": source.read_bytes(), "submission/a.ipynb": cells}
-    gradescope.main(hand_in(root, files))
-    return json.loads((root / "results" / "results.json").read_text())
+    return on_gradescope(root, source, cells)
 
 
 @pytest.mark.parametrize("status", ["wrong", NOT_MARKED])
@@ -351,16 +351,13 @@ def test_a_small_container_without_bubblewrap(tmp_path, monkeypatch, listener):
         lane_counts=f"import socket\nlane_counts = socket.create_connection({listener})",
         differences="import time\ndifferences = b'x' * 1_500_000_000, time.sleep(10)",
     )
-    files = {f"source/assignment/{lesson.name}": lesson.read_bytes(), "submission/a.ipynb": cells}
-    gradescope.main(hand_in(tmp_path, files))
-    tests = json.loads((tmp_path / "results" / "results.json").read_text())["tests"]
+    tests = on_gradescope(tmp_path, lesson, cells)["tests"]
     assert [test.get("score") for test in tests] == [0, 1, 1, None]
     assert "PermissionError" in tests[0]["output"] and "more memory" in tests[3]["output"]
 
 
 def test_an_answer_for_which_no_time_is_left_is_not_given_zero():
-    grader = GraderProcess(
-        EXAMPLE, None, ResourceLimits(deadline=time.monotonic()), threading.Event()
-    )
+    limits = ResourceLimits(deadline=time.monotonic())
+    grader = GraderProcess(EXAMPLE, None, limits, threading.Event())
     mark = grader.mark("places", AnswerSource("places = 1", "places"))
     assert not mark.decided and "time for the whole submission" in mark.note

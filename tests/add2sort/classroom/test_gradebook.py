@@ -68,9 +68,8 @@ def test_what_was_typed_survives(folder, out, saved):
     edit(out, {A: typed, B: {"total": "3"}, "on paper": {"total": "4"}}, *saved)
     for handed_in in (None, folder / A, folder):
         assert run_grade(handed_in, out) == 0
-        a, b, paper = map(
-            {r["file"]: r for r in gradebook.read_csv(out).rows}.get, [A, B, "on paper"]
-        )
+        by_file = {row["file"]: row for row in gradebook.read_csv(out).rows}
+        a, b, paper = by_file[A], by_file[B], by_file["on paper"]
         assert (a["scale"], a["total"], a["Comment"]) == (half, f"1{half[1:]}", typed["Comment"])
         assert a["note"] == "scale: set by hand, in place of 0; asked in class"
         assert (b["total"], paper["total"], len(gradebook.read_csv(out).rows)) == ("3", "4", 4)
@@ -249,10 +248,8 @@ def test_what_cannot_be_merged_is_refused_and_left_as_it_is(folder, out, tmp_pat
 def test_marks_inside_the_folder_are_not_handed_in_and_earlier_ones_are_copied(folder):
     first = grade(hand_in(folder, {"a.json": answering()}), folder / "marks")
     assert grade(folder, folder / "marks") == first
-    assert {path.name for path in folder.glob("marks/earlier/*/feedback/a*")} == {
-        "a.txt",
-        "a-2.txt",
-    }
+    copied = {path.name for path in folder.glob("marks/earlier/*/feedback/a*")}
+    assert copied == {"a.txt", "a-2.txt"}
 
 
 def test_a_deleted_row_stays_out_until_its_file_is_marked_again(folder, out):
@@ -265,9 +262,8 @@ def test_a_deleted_row_stays_out_until_its_file_is_marked_again(folder, out):
 
 def released(tmp_path, lesson, with_feedback=True):
     files = {name: text.encode() for name, text in RELEASED[lesson].items()}
-    return hand_in(
-        tmp_path / "old", files if with_feedback else {"gradebook.csv": files["gradebook.csv"]}
-    )
+    kept = files if with_feedback else {"gradebook.csv": files["gradebook.csv"]}
+    return hand_in(tmp_path / "old", kept)
 
 
 @pytest.mark.parametrize("with_feedback", [True, False])
@@ -303,11 +299,7 @@ def test_the_points_of_retired_exercises_stay_in_the_total(tmp_path):
     out = released(tmp_path, "09")
     grade(hand_in(tmp_path / "in", {A: old}), out)
     row = line(out, A)
-    assert [row[name] for name in ("sum_thread", "KEEP_POSITIVE_KERNEL", "total")] == [
-        "1",
-        "0",
-        "3",
-    ]
+    assert (row["sum_thread"], row["KEEP_POSITIVE_KERNEL"], row["total"]) == ("1", "0", "3")
 
 
 def test_any_order_of_edits_and_runs_shows_the_last_word(folder, out):

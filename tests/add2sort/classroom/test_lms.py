@@ -148,10 +148,8 @@ def test_the_latest_download_counts_and_two_in_one_are_listed(tmp_path, pretendi
     files |= {moodle_name(2, "b.ipynb"): answering(0), moodle_name(1, "blank.ipynb"): answering()}
     assert mark_class(tmp_path, files, roster) == {"Participant 501": "50"}
     assert "the latest could be" in capsys.readouterr().out
-    edit(
-        tmp_path / "out",
-        {first: {"comment": "Good"}, moodle_name(2, "b.ipynb"): {"student": "nobody"}},
-    )
+    typed = {first: {"comment": "Good"}, moodle_name(2, "b.ipynb"): {"student": "nobody"}}
+    edit(tmp_path / "out", typed)
     later = {moodle_name(1, "new.ipynb"): answering(1)}
     got = mark_class(tmp_path, later, roster, date=NEXT_DAY)
     assert got == {"Participant 501": "25", "Participant 502": "25"}

@@ -49,6 +49,14 @@ def run(box, code, kind="interpreter"):
     return done.stdout.strip() or done.stderr.strip().splitlines()[-1]
 
 
+def mark_report(private, box, answer):
+    grader = GraderProcess(private, box, ResourceLimits(), threading.Event())
+    try:
+        return grader.mark("report", AnswerSource(answer, "report"))
+    finally:
+        grader.stop()
+
+
 @pytest.fixture
 def box():
     return sandbox.Sandbox.hiding()
@@ -135,12 +143,7 @@ def report():
     sent = "".join("".join(entry[2]) for entry in linecache.cache.values() if len(entry) == 4)
     return socket.gethostname(), "THE REF" + "ERENCE" in sent, "@exer" + "cise" in sent
 """
-    grader = GraderProcess(private, box, ResourceLimits(), threading.Event())
-    try:
-        mark = grader.mark("report", AnswerSource(answer, "report"))
-        assert mark.message == repr((("sandbox", False, False),) * 2)
-    finally:
-        grader.stop()
+    assert mark_report(private, box, answer).message == repr((("sandbox", False, False),) * 2)
 
 
 @needs_sandbox
@@ -161,11 +164,7 @@ def custom_kernel(data):
 @pytest.mark.slow
 def test_a_bug_in_a_private_check_is_unmarked_and_shown_to_the_instructor(box, tmp_path, capfd):
     (private := tmp_path / "private.py").write_text(SHARES_THE_WORKER.replace("repr((", "rper(("))
-    grader = GraderProcess(private, box, ResourceLimits(), threading.Event())
-    try:
-        mark = grader.mark("report", AnswerSource("report = int", "report"))
-    finally:
-        grader.stop()
+    mark = mark_report(private, box, "report = int")
     assert not mark.decided and "rper" not in repr(mark)
     assert "line 9, in report\nNameError: name 'rper'" in capfd.readouterr().err
 

@@ -142,20 +142,10 @@ def test_odd_names_stay_text_and_write_nothing_outside(tmp_path, monkeypatch):
     work = hand_in(tmp_path / "a" / "b", {"in.zip": zipped(dict.fromkeys(names, answering(1)))})
     marks = grade(work / "in.zip", work / "out")
     assert marks == grade(work / "in.zip", work / "out")
-    assert set(marks) == {
-        "file",
-        "up.ipynb",
-        "up.ipynb (2)",
-        "'=1+1.ipynb",
-        "'007",
-        "a\ufffd[2J .ipynb",
-        "up.txt/é",
-    }
-    assert [p.name for p in tmp_path.rglob("*") if not p.is_relative_to(work / "out")] == [
-        "a",
-        "b",
-        "in.zip",
-    ]
+    safe = {"up.ipynb", "up.ipynb (2)", "'=1+1.ipynb", "'007", "a\ufffd[2J .ipynb", "up.txt/é"}
+    assert set(marks) == {"file", *safe}
+    outside = [path.name for path in tmp_path.rglob("*") if not path.is_relative_to(work / "out")]
+    assert outside == ["a", "b", "in.zip"]
     assert len(list((work / "out" / "feedback").rglob("*.txt"))) == len(names)
 
 
@@ -167,10 +157,8 @@ def test_each_lesson_in_a_mix_gets_a_gradebook(tmp_path, monkeypatch):
     first = grade(hand_in(tmp_path / "in", files), out)
     assert list(first)[1:] == ["a/01.ipynb", "b/01.ipynb", "blank.ipynb", "c/01.ipynb", "d.ipynb"]
     assert "a notebook of 04_tuning" in first["d.ipynb"][1]
-    assert [path.parent.name for path in sorted(out.glob("*/gradebook.csv"))] == [
-        "02_is_it_right",
-        "04_tuning",
-    ]
+    others = [path.parent.name for path in sorted(out.glob("*/gradebook.csv"))]
+    assert others == ["02_is_it_right", "04_tuning"]
     hand_in(tmp_path / "in", {"b/02.ipynb": answering(1, 1, lesson="02")})
     assert grade(tmp_path / "in/b/02.ipynb", out) == first
     assert [marks[-1] for marks, _ in rows(out / "02_is_it_right").values()][1:] == list("121")
@@ -182,11 +170,8 @@ def as_colab_does(book):
             return f'"""{one.source}"""'
         if not one.source.startswith("%%"):
             return one.source
-        lines = [
-            "Commented out IPython magic to ensure Python compatibility.",
-            *one.source.split("\n"),
-        ]
-        return "\n".join(f"# {line}" for line in lines)
+        heading = "Commented out IPython magic to ensure Python compatibility."
+        return "\n".join(f"# {line}" for line in [heading, *one.source.split("\n")])
 
     return "\n\n".join(map(cell, book.cells))
 
