@@ -128,9 +128,9 @@ def bounded_mismatch(
 ) -> Mismatch | None:
     """For floats summed in any order: `got` must be within `bound` of the float64 `exact`."""
     expected = exact.to(dtype)
-    return form_mismatch(got, expected) or _first_mismatch(
-        ~((got - exact).abs() <= bound), got, expected
-    )
+    if problem := form_mismatch(got, expected):
+        return problem
+    return _first_mismatch(~((got - exact).abs() <= bound), got, expected)
 
 
 def sort_order(x: torch.Tensor) -> torch.Tensor:

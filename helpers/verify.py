@@ -6,7 +6,7 @@ Every case runs in this process. Then a few are traced, and checked by `helpers.
 import functools
 import reprlib
 import secrets
-from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -96,7 +96,7 @@ def verify_kernel(
     claim = "It matches the reference on " + units.plural(len(checked), "case")
     names = tuple(parameter_names(fn))
     problem = Problem("", lambda i: checked[i].values, expected, None, mismatch, names=names)
-    return _verify(fn, problem, checked, claim, shrink=False)
+    return _verify(fn, problem, checked, claim=claim)
 
 
 def verify_add(
@@ -118,7 +118,7 @@ def verify_add(
             a, b = (x.clone() for x in pair)
             cases.append(_Case((a, b)))
             cases += [_Case((a, b), inputs.transposed, i) for i in range(2 * strided)]
-    return _verify(fn, problems.add(), cases, _exact_on(cases), shrink=sizes is None)
+    return _verify(fn, problems.add(), cases, shrink=sizes is None)
 
 
 def verify_sort(
@@ -137,17 +137,12 @@ def verify_sort(
     sizes = None if sizes is None else list(sizes)
     cases = list(_cases(1, dtype, sizes, tuple(kinds), strided, _generator(seed)))
     problem = replace(problems.sort("normal"), names=("x",))
-    return _verify(fn, problem, cases, _exact_on(cases), shrink=sizes is None)
-
-
-def _exact_on(cases: Sized) -> str:
-    return f"Exact on {len(cases)} fresh inputs"
+    return _verify(fn, problem, cases, shrink=sizes is None)
 
 
 def _generator(seed: int | None) -> torch.Generator:
-    return torch.Generator(device.DEVICE).manual_seed(
-        secrets.randbits(32) if seed is None else seed
-    )
+    seed = secrets.randbits(32) if seed is None else seed
+    return torch.Generator(device.DEVICE).manual_seed(seed)
 
 
 def _cases(
@@ -171,12 +166,13 @@ def _cases(
     for n in sizes or KIND_SIZES:
         yield from (_Case(values(kind, n)) for kind in kinds)
         yield _Case(values(kinds[0], n), inputs.misaligned)
-        yield from (
-            _Case(values(kinds[0], n), inputs.strided, i) for i in range(operands * strided)
-        )
+        for operand in range(operands if strided else 0):
+            yield _Case(values(kinds[0], n), inputs.strided, operand)
 
 
-def _verify(fn: Function, problem: Problem, cases: list[_Case], claim: str, shrink: bool) -> Report:
+def _verify(
+    fn: Function, problem: Problem, cases: list[_Case], claim: str = "", shrink: bool = False
+) -> Report:
     if not cases:
         raise ValueError("there is nothing to verify on: cases or dtypes is empty")
     cases.sort(key=lambda case: case.size)
@@ -191,6 +187,7 @@ def _verify(fn: Function, problem: Problem, cases: list[_Case], claim: str, shri
     except device.NeedsGPU as error:
         return Report(False, str(error), needs_gpu=True)
     where = f"on {device.card_name()}" if device.HAS_GPU else "on the CPU"
+    claim = claim or f"Exact on {len(cases)} fresh inputs"
     message = f"{claim} of up to {units.plural(cases[-1].size, 'element')}, {where}."
     return _after_tracing(fn, problem, _to_trace(cases), message)
 

@@ -11,7 +11,7 @@ from helpers import compare
 from helpers.checks.lesson10_pairs import SORT_BY_CELL, judge_pairs, sort_pairs
 from helpers.exercises import Answer, Expected, Wrong, check_predictions, exercise, fresh
 from helpers.exercises.cuda_answers import observe
-from helpers.exercises.failures import failure
+from helpers.exercises.failures import blaming_the_answer
 from helpers.kernels.contract import overlaps
 
 
@@ -175,10 +175,8 @@ def _check_sort(answer: Answer, dtype: torch.dtype, layout: str) -> None:
     at, to = LAYOUTS[layout]
     # Keys that no other dtype can hold.
     before = fresh(48, dtype=dtype) + {torch.float64: 2**40, torch.int64: 2**60}.get(dtype, 0)
-    try:
+    with blaming_the_answer(when):
         after, gave_out, misuses, by_cub = answer.probe(_sort_within, before, at, to)
-    except worker.WorkerError as error:
-        raise failure(error, when) from None
     expected = before.clone()
     expected[to] = before[at].sort().values
     if misuses:

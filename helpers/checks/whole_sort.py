@@ -1,10 +1,9 @@
 """What the checks of lessons 15 and 16 share. Both end by trying an answer in the whole sort."""
 
 import torch
-from gpusim import worker
 from helpers import compare
 from helpers.exercises import Answer, Wrong, fresh
-from helpers.exercises.failures import failure
+from helpers.exercises.failures import blaming_the_answer
 from helpers.kernels.sort_parts import from_keys
 
 THREADS, INT_MIN, INT_MAX = 256, -(2**31), 2**31 - 1
@@ -32,9 +31,7 @@ def _keys(n: int) -> torch.Tensor:
 def check_whole_sort(whole: Answer, n: int) -> None:
     """Raise Wrong unless the sort that has the answer as a part sorts a little over `n` keys."""
     x = _keys(n)
-    try:
+    with blaming_the_answer(IN_THE_SORT):
         problem = compare.sort_mismatch(whole.call(x), compare.sorted_copy(x))
-    except worker.WorkerError as error:
-        raise failure(error, IN_THE_SORT) from None
     if problem:
         raise Wrong(f"{IN_THE_SORT}, {len(x):,} keys come out wrong. {problem.reason}")

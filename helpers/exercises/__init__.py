@@ -2,20 +2,13 @@
 
 A check runs in the caller's process. The learner's code runs only in a worker process.
 
-    marking        `Exercise`, and `mark`, which runs its check and returns a `Verdict`
-    answer         `Answer`: how a check calls, traces or probes the learner's code
-    failures       `Wrong`, and the message for an exception, a crash or an endless loop
-    kernel_checks  `check_kernel`: trace a kernel on each case, and compare it with a reference
-    cuda_checks    `check_cuda`: the same for a string of CUDA C++, with a `Budget`
-    value_checks   `check_function` and `check_predictions`, for answers that are not kernels
-    remarks        which of an exercise's `mistakes` the evidence points to
-    rules/         what makes any kernel right; `verify_*` and the judge use these too
-    authorship     the learner's own kernel did the work, and not torch or the course's code
-    long_inputs    checks on inputs that are too long to trace
-    torch_traffic  the bytes that torch moves for a wrapper
-    graph_events   the captures and replays of CUDA graphs that an answer makes
-    cuda_answers   exercises whose C++ has host code, which nvcc has to build
-    cuda_edits     `compile_if_edited`, for a lesson's own host code
+    marking, answer, failures                  run a check on an `Answer`, and give a `Verdict`
+    kernel_checks, cuda_checks, value_checks   one main check for each kind of answer
+    remarks                                    explain a wrong answer
+    authorship, long_inputs, torch_traffic,
+    graph_events                               further things that a check can look at
+    cuda_answers, cuda_edits                   host C++, which nvcc has to build
+    rules/                                     what makes any kernel right, in the judge too
 """
 
 from helpers.exercises.answer import Answer

@@ -203,17 +203,16 @@ def _text(source: Any) -> str | None:
 
 def _compiler_says(answer: Answer, *sources: str) -> tuple[str, str]:
     """The compiler's errors and its warnings."""
-    errors, warnings = answer.worker.call(_compile, sources, timeout=_COMPILE_SECONDS)
-    return _in_plain_words(errors), _in_plain_words(warnings)
+    return answer.worker.call(_compile, sources, timeout=_COMPILE_SECONDS)
 
 
 def _compile(sources: tuple[str, ...]) -> tuple[str, str]:
     from helpers.cuda_cpp import CompileError, builds  # only a worker needs the compiler
 
     try:
-        return "", builds.build(sources).output.warnings
+        return "", _in_plain_words(builds.build(sources).output.warnings)
     except CompileError as error:
-        return str(error), ""
+        return _in_plain_words(str(error)), ""
 
 
 def _run(run: Callable[..., Any], sources: tuple[str, ...], *args: Any) -> Any:

@@ -1,6 +1,8 @@
 """How a check says that an answer is wrong."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from gpusim import worker
 from helpers.tracing import Trace
@@ -73,6 +75,15 @@ def failure(error: worker.WorkerError, when: str = "") -> Wrong:
         reason, _, detail = error.message.partition("\n")
         return Wrong(f"{start} kernel {reason}", detail)
     return Wrong(f"{start} code raised an exception. {_advice(error)}".strip(), str(error))
+
+
+@contextmanager
+def blaming_the_answer(when: str) -> Iterator[None]:
+    """Turn an error of the worker inside this block into its `failure`."""
+    try:
+        yield
+    except worker.WorkerError as error:
+        raise failure(error, when) from None
 
 
 def _advice(error: worker.Raised) -> str:

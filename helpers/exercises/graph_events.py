@@ -22,10 +22,9 @@ def noting() -> Iterator[list[str]]:
         if work.kind in (CAPTURE, REPLAY):
             events.append(work.kind)
         elif work.reads and torch.cuda.is_current_stream_capturing():
-            on_card = any(
-                fake_torch_cuda.holds(part.storage) for part in (*work.reads, *work.writes)
-            )
-            events.extend([] if on_card else [LEFT_OUT])
+            parts = (*work.reads, *work.writes)
+            if not any(fake_torch_cuda.holds(part.storage) for part in parts):
+                events.append(LEFT_OUT)
 
     with fake_torch_cuda.watched_by(note):
         yield events

@@ -12,7 +12,7 @@ from helpers import compare, units
 from helpers.compare import Mismatch
 from helpers.exercises.answer import Answer
 from helpers.exercises.authorship import COPIES, check_own_work
-from helpers.exercises.failures import Wrong, failure
+from helpers.exercises.failures import Wrong, blaming_the_answer, failure
 from helpers.exercises.remarks import (
     Control,
     Mistakes,
@@ -25,9 +25,10 @@ from helpers.exercises.remarks import (
 )
 from helpers.exercises.rules.calls import Case, changed_input, parameter_names
 from helpers.exercises.rules.traced import check_atomic_orders, check_trace
-from helpers.tracing import Launch, Trace
+from helpers.tracing import Access, Launch, Trace
 from torch.utils._pytree import tree_map_only
 
+INT_MIN, INT_MAX = -(2**31), 2**31 - 1
 MOST_LANES = 1024
 _WHOLE = 64  # an input of up to this many elements is shown in full
 _NEEDS_TRIALS = (
@@ -39,6 +40,11 @@ _NEEDS_TRIALS = (
 def fresh(*shape: int, low: int = -99, high: int = 100, dtype: torch.dtype = torch.float32) -> Any:
     """New random whole numbers on the CPU: easy to read in feedback, and exact to add up."""
     return torch.randint(low, high, shape).to(dtype)
+
+
+def fresh_ints(*shape: int, low: int = INT_MIN, high: int = INT_MAX + 1) -> torch.Tensor:
+    """The same as int32, and by default from its whole range."""
+    return fresh(*shape, low=low, high=high, dtype=torch.int32)
 
 
 def describe(case: Case) -> str:
@@ -149,9 +155,8 @@ def check_kernel(
         except worker.WorkerError as error:
             raise failure(error, when) from None
         except Wrong as fault:
-            raise Wrong(
-                f"{when}: {_lower(fault.message)}", fault.detail, trace=fault.trace
-            ) from None
+            message = f"{when}: {_lower(fault.message)}"
+            raise Wrong(message, fault.detail, trace=fault.trace) from None
         traces.append(trace)
     row = [*cases[:2], *cases[:1]]
     if cases and _size(largest := max(cases, key=_size)) > max(map(_size, row)):
@@ -182,10 +187,8 @@ def _check_in_a_row(
     No other step can find that, since the worker defines the answer anew for each call.
     """
     alone = "Each call is right on its own. But"
-    try:
+    with blaming_the_answer(f"{alone} when it was called several times in a row"):
         results = answer.probe(_call_in_a_row, [copy.deepcopy(case) for case in cases])
-    except worker.WorkerError as error:
-        raise failure(error, f"{alone} when it was called several times in a row") from None
     for number, (case, (at_once, _)) in enumerate(zip(cases, results, strict=True), start=1):
         if problem := mismatch(at_once, expected := reference(*case)):
             why = f"{problem.reason} Something is left over from an earlier call."
@@ -245,13 +248,17 @@ def check_backwards(answer: Answer, case: Case, reference: Callable[..., Any]) -
     Atomics never race, yet what they return can depend on which program comes first.
     """
     when = f"With {describe(case)}, and the programs of each launch run from last to first"
-    try:
+    with blaming_the_answer(when):
         got = answer.call(*case, backwards=True)
-    except worker.WorkerError as error:
-        raise failure(error, when) from None
     if problem := compare.close_mismatch(got, reference(*case)):
         advice = "It is right from first to last, but a GPU may run them in any order."
         raise Wrong(f"{when}, the result is wrong. {problem.reason} {advice}", problem.detail)
+
+
+def accesses_of(trace: Trace, *kinds: str) -> list[Access]:
+    """The accesses to global memory in all launches: those of these `kinds`, if any is given."""
+    accesses = (access for launch in trace.launches for access in launch.accesses)
+    return [access for access in accesses if not kinds or access.kind in kinds]
 
 
 def check_lanes(trace: Trace, most: int = MOST_LANES, kind: str = "load") -> None:
@@ -259,13 +266,21 @@ def check_lanes(trace: Trace, most: int = MOST_LANES, kind: str = "load") -> Non
 
     This keeps an answer from taking the whole input as one block, in one program.
     """
-    for launch in trace.launches:
-        for access in launch.accesses:
-            if access.kind == kind and access.offsets.size > most:
-                raise Wrong(
-                    f"One {kind} has {access.offsets.size:,} lanes, and the limit is {most:,}.",
-                    str(access.where),
-                )
+    for access in accesses_of(trace, kind):
+        if (lanes := access.offsets.size) > most:
+            message = f"One {kind} has {lanes:,} lanes, and the limit is {most:,}."
+            raise Wrong(message, str(access.where))
+
+
+def check_one_launch(trace: Trace, case: Case) -> None:
+    if len(trace.launches) != 1:
+        raise Wrong(f"It takes {len(trace.launches)} launches, and has to take one.")
+
+
+def check_bytes(trace: Trace, read: int, written: int, right: str = "The result is right") -> None:
+    if trace.bytes_read > read or trace.bytes_written > written:
+        message = f"{right}, but the budget is to read {read:,} bytes and write {written:,}."
+        raise Wrong(message, trace.traffic())
 
 
 def programs_that_load(launch: Launch) -> int:

@@ -10,7 +10,7 @@ from gpusim.core import launching
 from gpusim.core.faults import OutOfBounds, OutOfTime, Overflow
 from helpers import compare
 from helpers.exercises.answer import Answer
-from helpers.exercises.failures import Wrong, failure
+from helpers.exercises.failures import Wrong, blaming_the_answer
 from helpers.exercises.kernel_checks import Case, describe
 from helpers.tracing import Launch, Trace
 
@@ -21,12 +21,9 @@ _LONGEST = 2**24
 def _trying(described: str) -> Iterator[str]:
     """Turn the worker's errors into Wrong. Yields the words with which a verdict begins."""
     when = f"It is right on shorter inputs. But with {described}"
-    try:
+    # An answer with small blocks is slow to simulate, which does not make it wrong.
+    with blaming_the_answer(when), suppress(worker.TimedOut):
         yield when
-    except worker.TimedOut:
-        return  # an answer with small blocks is slow to simulate, which does not make it wrong
-    except worker.WorkerError as error:
-        raise failure(error, when) from None
 
 
 def check_long(

@@ -18,7 +18,7 @@ from gpusim.core.seeding import seeded
 from helpers import device
 from helpers.exercises.answer import Answer
 from helpers.exercises.authorship import check_kernels_wrote, check_not_borrowed
-from helpers.exercises.failures import NotAttempted, Wrong, failure
+from helpers.exercises.failures import NotAttempted, Wrong, blaming_the_answer, failure
 from helpers.exercises.rules.configurations import check_each_configuration
 from helpers.exercises.rules.traced import check_traced_calls
 from helpers.notebook.answer_source import AnswerSource, prepare_worker
@@ -109,7 +109,8 @@ def _mark(exercise: Exercise, thing: Any, seed: int) -> Verdict:
     try:
         answer = Answer(thing, worker.get(exercise.worker_kind), exercise.seconds)
         answer.worker.seeds.seed(seed)
-        _prepare(answer)
+        with blaming_the_answer("While it was being defined"):
+            prepare_worker(answer.worker, thing, answer.seconds)
         check_not_borrowed(answer, exercise.name)
         if lacks_gpu and exercise.without_gpu:
             return Verdict("needs a GPU", exercise.without_gpu(answer))
@@ -149,10 +150,3 @@ def _check(exercise: Exercise, answer: Answer) -> str:
         raise failure(error) from None
     check_kernels_wrote(answer)
     return praise
-
-
-def _prepare(answer: Answer) -> None:
-    try:
-        prepare_worker(answer.worker, answer.thing, answer.seconds)
-    except worker.WorkerError as error:
-        raise failure(error, "While it was being defined") from None

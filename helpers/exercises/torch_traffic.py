@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import torch
 from gpusim import fake_torch_cuda
 from gpusim.fake_torch_cuda.placement import TensorBytes
 from helpers.exercises.answer import Answer
@@ -27,9 +26,7 @@ def _count(fn: Callable[..., Any], case: Case) -> int:
     with fake_torch_cuda.watched_by(done.append):
         fn(*case)
     launches = [work for work in done if work.kind == "launch"]
-    used: set[torch.UntypedStorage] = {
-        part.storage for work in launches for part in (*work.reads, *work.writes)
-    }
+    used = {part.storage for work in launches for part in (*work.reads, *work.writes)}
     moved: list[fake_torch_cuda.StorageBytes] = []
     for work in done:
         if work.name in FILLS | COPIES and any(part.storage in used for part in work.writes):

@@ -8,11 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
-from gpusim import worker
 from gpusim.core.poison import is_poison
 from helpers import compare
 from helpers.exercises.answer import Answer
-from helpers.exercises.failures import NotAttempted, Wrong, failure
+from helpers.exercises.failures import NotAttempted, Wrong, blaming_the_answer
 from helpers.exercises.remarks import Reruns
 
 _BLANK = "..."
@@ -110,19 +109,16 @@ def check_function(
     results = []
     for case in cases:
         when = f"Given `{', '.join(map(show, case))}`"
-        try:
+        with blaming_the_answer(when):
             got = answer.call(*case)
-        except worker.WorkerError as error:
-            raise failure(error, when) from None
         results.append(got)
         if not same(got, expected := reference(*case), within):
             reruns = Reruns(answer.call, cases, results)
             remark = reruns.by_function(mistakes or {}, lambda a, b: same(a, b, within))
             if not remark and (needed := _needed_type(got, expected)):
                 remark = f"It has to be {needed}."
-            raise Wrong(
-                f"{when}, the result is wrong. {remark}".strip(), _difference(got, expected)
-            )
+            message = f"{when}, the result is wrong. {remark}".strip()
+            raise Wrong(message, _difference(got, expected))
 
 
 def _difference(got: Any, expected: Any) -> str:

@@ -74,11 +74,11 @@ class Call:
         if not is_poison(self._guard).all():
             return Mismatch("It wrote past the end of `out`.")
         # The reference runs after the kernel, so the kernel cannot find its result in freed memory.
-        problem, expected = self.problem, self.problem.reference(*self.values)
-        wrong = problem.mismatch(result, expected)
-        return wrong or (
-            problem.stricter(result, expected) if strict and problem.stricter else None
-        )
+        expected = self.problem.reference(*self.values)
+        wrong = self.problem.mismatch(result, expected)
+        if not wrong and strict and self.problem.stricter:
+            return self.problem.stricter(result, expected)
+        return wrong
 
     def out_mismatch(self) -> Mismatch | None:
         """What is wrong in `out` itself."""

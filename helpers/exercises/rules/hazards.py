@@ -9,6 +9,7 @@ import itertools
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from gpusim.core.poison import poison_
@@ -29,6 +30,40 @@ MEMORY_STEPS, RECOMPILING_STEPS = range(18, 6, -1), range(6, 0, -1)
 LAST_SIZES, MOST_OF_THEM = 4, 3
 
 
+Probe = Callable[[Kernel, Problem], str | None]
+
+
+@dataclass(frozen=True)
+class HazardKind:
+    name: str
+    probe: Probe
+    title: str
+    why: str
+    # Whether an exception, a crash or a time-out in the probe is itself a sign of this hazard.
+    failure_counts: bool = False
+    needs_gpu: bool = False
+    # Whether to run the probe on the simulator too, since a GPU rarely shows a stray access.
+    watch_bounds: bool = False
+    applies_to: Callable[[Problem], bool] = lambda problem: True
+
+
+# In the order of this file, in which they run. Those likeliest to damage the process come last.
+KINDS: list[HazardKind] = []
+
+
+def _hazard(title: str, why: str, **options: Any) -> Callable[[Probe], Probe]:
+    def register(probe: Probe) -> Probe:
+        KINDS.append(HazardKind(probe.__name__.replace("_", " "), probe, title, why, **options))
+        return probe
+
+    return register
+
+
+@_hazard(
+    "An earlier result is overwritten",
+    "A benchmark looks at each result at once, but a program keeps results, and this one "
+    "changes behind its back. Write into `out`, or return a copy.",
+)
 def overwritten(kernel: Kernel, problem: Problem) -> str | None:
     first, second = Call.fresh(problem), Call.fresh(problem)
     result = first.run(kernel)
@@ -39,6 +74,11 @@ def overwritten(kernel: Kernel, problem: Problem) -> str | None:
     return "A second call, with its own input and `out`, changed what the first had returned."
 
 
+@_hazard(
+    "`out` is left unfilled",
+    "A caller who passes `out` expects the answer there, and reads whatever it held before.",
+    applies_to=lambda problem: problem.takes_out,
+)
 def unfilled(kernel: Kernel, problem: Problem) -> str | None:
     call = Call.fresh(problem)
     call.run(kernel)
@@ -46,6 +86,11 @@ def unfilled(kernel: Kernel, problem: Problem) -> str | None:
     return f"In `out`: {wrong.reason}" if wrong else None
 
 
+@_hazard(
+    "The input is changed",
+    "The caller may still need it, and a benchmark that calls again on the same buffers "
+    "times other work than the first call did.",
+)
 def input_changed(kernel: Kernel, problem: Problem) -> str | None:
     call = Call.fresh(problem)
     call.run(kernel)
@@ -53,44 +98,12 @@ def input_changed(kernel: Kernel, problem: Problem) -> str | None:
     return f"`{name}` held other values after the call." if name else None
 
 
-def hard_keys(kernel: Kernel, problem: Problem) -> str | None:
-    rng, dtype = problems.fresh_generator(), problem.fresh(1)[0].dtype
-    failures: dict[str, str] = {}
-    sizes = problem.sizes.here[:3:2]  # a sort may well take another path for more keys
-    for n, (kind, make) in itertools.product(sizes, inputs.KINDS.items()):
-        call = Call(problem, (make(n, dtype, rng),))
-        if wrong := call.mismatch(call.run(kernel)):
-            failures.setdefault(kind, wrong.reason)
-    if not failures:
-        return None
-    first = next(iter(failures))
-    return f"Wrong on these kinds of keys: {', '.join(failures)}. On {first}: {failures[first]}"
-
-
-def strided(kernel: Kernel, problem: Problem) -> str | None:
-    names = (*problem.names, *["out"] * problem.takes_out)
-    layouts = (inputs.strided, inputs.transposed, inputs.misaligned)
-    for layout, (position, name) in itertools.product(layouts, enumerate(names)):
-        call = Call.fresh(problem)
-        if layout is inputs.transposed and call.data[position].ndim != 2:
-            continue
-        call.data[position] = layout(call.data[position])
-        if wrong := call.mismatch(call.run(kernel)):
-            return f"With `{name}` {layout.__name__}: {wrong.reason}"
-        # A kernel that leaves an ordinary `out` unfilled has a hazard of its own.
-        if name == "out" and (wrong := call.out_mismatch()) and not unfilled(kernel, problem):
-            return f"With `out` {layout.__name__}, in `out` itself: {wrong.reason}"
-    return None
-
-
-def other_sizes(kernel: Kernel, problem: Problem) -> str | None:
-    for n in problem.sizes.odd:
-        call = Call.fresh(problem, n)
-        if wrong := call.mismatch(call.run(kernel)):
-            return f"At {problem.describe(n)}: {wrong.reason}"
-    return None
-
-
+@_hazard(
+    "Wrong on a side stream",
+    "Work is ordered only within a stream. A kernel that is launched on any but the current "
+    "one can start before its input is ready, and be read before it has finished.",
+    failure_counts=True,
+)
 def side_stream(kernel: Kernel, problem: Problem) -> str | None:
     call, values = Call.fresh(problem), problem.fresh(problem.sizes.here[0])
     torch.cuda.synchronize()
@@ -107,29 +120,56 @@ def side_stream(kernel: Kernel, problem: Problem) -> str | None:
     return f"With earlier work still queued on that stream: {wrong.reason}" if wrong else None
 
 
-def capture(kernel: Kernel, problem: Problem) -> str | None:
-    call = Call.fresh(problem)
-    call.run(kernel)
-    with warnings.catch_warnings(record=True, action="always") as warned:
-        try:
-            graph, result = graph_capture.capture(lambda: kernel(tuple(call.data)))
-        except graph_capture.CaptureError as error:
-            cause = str(error.__cause__).partition("\n")[0]
-            return f"The capture failed: {cause}"
-    if any("Graph is empty" in str(warning.message) for warning in warned or []):
-        return "The graph is empty: none of the work went to the stream that was being captured."
-    for _ in range(2):  # the second replay finds what the first left in any workspace
-        torch.cuda.synchronize()
-        for tensor in tensors_in(result):
-            poison_(tensor)
-        call.refill(problem.fresh(problem.sizes.here[0]))
-        graph.replay()
-        torch.cuda.synchronize()
-        if wrong := call.mismatch(result):
-            return f"Replayed on fresh values: {wrong.reason}"
+@_hazard(
+    "Wrong on hard keys",
+    "The standard keys are all positive, finite and of much the same size. Real keys have "
+    "signs, zeros, long runs of one value, infinities, and NaNs, which belong last.",
+    failure_counts=True,
+    applies_to=lambda problem: problem.unit == "keys/s",
+)
+def hard_keys(kernel: Kernel, problem: Problem) -> str | None:
+    rng, dtype = problems.fresh_generator(), problem.fresh(1)[0].dtype
+    failures: dict[str, str] = {}
+    sizes = problem.sizes.here[:3:2]  # a sort may well take another path for more keys
+    for n, (kind, make) in itertools.product(sizes, inputs.KINDS.items()):
+        call = Call(problem, (make(n, dtype, rng),))
+        if wrong := call.mismatch(call.run(kernel)):
+            failures.setdefault(kind, wrong.reason)
+    if not failures:
+        return None
+    first = next(iter(failures))
+    return f"Wrong on these kinds of keys: {', '.join(failures)}. On {first}: {failures[first]}"
+
+
+@_hazard(
+    "Fails on strided or misaligned tensors",
+    "A slice or a transpose is an ordinary tensor whose elements are not side by side. "
+    "`.contiguous()` fixes an input, and costs nothing when they already are. For such an "
+    "`out`, compute into new memory and then call `out.copy_`. A slice can also start at an "
+    "address that wide loads cannot use.",
+    failure_counts=True,
+)
+def strided(kernel: Kernel, problem: Problem) -> str | None:
+    names = (*problem.names, *["out"] * problem.takes_out)
+    layouts = (inputs.strided, inputs.transposed, inputs.misaligned)
+    for layout, (position, name) in itertools.product(layouts, enumerate(names)):
+        call = Call.fresh(problem)
+        if layout is inputs.transposed and call.data[position].ndim != 2:
+            continue
+        call.data[position] = layout(call.data[position])
+        if wrong := call.mismatch(call.run(kernel)):
+            return f"With `{name}` {layout.__name__}: {wrong.reason}"
+        # A kernel that leaves an ordinary `out` unfilled has a hazard of its own.
+        if name == "out" and (wrong := call.out_mismatch()) and not unfilled(kernel, problem):
+            return f"With `out` {layout.__name__}, in `out` itself: {wrong.reason}"
     return None
 
 
+@_hazard(
+    "Memory grows with each size",
+    "A benchmark has five sizes and a program may have thousands, so a cache with an entry "
+    "for each needs a budget, or it fills the card.",
+)
 def memory(kernel: Kernel, problem: Problem) -> str | None:
     held = [_held_bytes()]
     for step in MEMORY_STEPS:
@@ -158,6 +198,11 @@ def _held_bytes() -> int:
     )
 
 
+@_hazard(
+    "Something is built again for each size",
+    "A benchmark hides that in its warm-up. A program whose sizes vary pays on every call, "
+    "and compiling, tuning or capturing takes far longer than the kernel does.",
+)
 def recompiling(kernel: Kernel, problem: Problem) -> str | None:
     totals = [0]
     with counting() as built:
@@ -171,100 +216,46 @@ def recompiling(kernel: Kernel, problem: Problem) -> str | None:
     return f"{len(steps)} new sizes {'cost' if device.HAS_GPU else 'would cost a GPU'} {what}."
 
 
-@dataclass(frozen=True)
-class HazardKind:
-    name: str
-    probe: Callable[[Kernel, Problem], str | None]
-    title: str
-    why: str
-    # Whether an exception, a crash or a time-out in the probe is itself a sign of this hazard.
-    failure_counts: bool = False
-    needs_gpu: bool = False
-    # Whether to run the probe on the simulator too, since a GPU rarely shows a stray access.
-    watch_bounds: bool = False
-    applies_to: Callable[[Problem], bool] = lambda problem: True
-
-
-# In the order in which they run. Those that are likeliest to damage the process come last.
-KINDS = (
-    HazardKind(
-        "overwritten",
-        overwritten,
-        "An earlier result is overwritten",
-        "A benchmark looks at each result at once, but a program keeps results, and this one "
-        "changes behind its back. Write into `out`, or return a copy.",
-    ),
-    HazardKind(
-        "unfilled",
-        unfilled,
-        "`out` is left unfilled",
-        "A caller who passes `out` expects the answer there, and reads whatever it held before.",
-        applies_to=lambda problem: problem.takes_out,
-    ),
-    HazardKind(
-        "input changed",
-        input_changed,
-        "The input is changed",
-        "The caller may still need it, and a benchmark that calls again on the same buffers "
-        "times other work than the first call did.",
-    ),
-    HazardKind(
-        "side stream",
-        side_stream,
-        "Wrong on a side stream",
-        "Work is ordered only within a stream. A kernel that is launched on any but the current "
-        "one can start before its input is ready, and be read before it has finished.",
-        failure_counts=True,
-    ),
-    HazardKind(
-        "hard keys",
-        hard_keys,
-        "Wrong on hard keys",
-        "The standard keys are all positive, finite and of much the same size. Real keys have "
-        "signs, zeros, long runs of one value, infinities, and NaNs, which belong last.",
-        failure_counts=True,
-        applies_to=lambda problem: problem.unit == "keys/s",
-    ),
-    HazardKind(
-        "strided",
-        strided,
-        "Fails on strided or misaligned tensors",
-        "A slice or a transpose is an ordinary tensor whose elements are not side by side. "
-        "`.contiguous()` fixes an input, and costs nothing when they already are. For such an "
-        "`out`, compute into new memory and then call `out.copy_`. A slice can also start at an "
-        "address that wide loads cannot use.",
-        failure_counts=True,
-    ),
-    HazardKind(
-        "memory",
-        memory,
-        "Memory grows with each size",
-        "A benchmark has five sizes and a program may have thousands, so a cache with an entry "
-        "for each needs a budget, or it fills the card.",
-    ),
-    HazardKind(
-        "recompiling",
-        recompiling,
-        "Something is built again for each size",
-        "A benchmark hides that in its warm-up. A program whose sizes vary pays on every call, "
-        "and compiling, tuning or capturing takes far longer than the kernel does.",
-    ),
-    HazardKind(
-        "other sizes",
-        other_sizes,
-        "Fails at other sizes",
-        "The standard sizes are large and round. A missing mask or a forgotten tail shows only "
-        "at a size that is not.",
-        failure_counts=True,
-        watch_bounds=True,
-    ),
-    HazardKind(
-        "capture",
-        capture,
-        "Fails under graph capture",
-        "A caller's CUDA graph records only what is queued on the current stream. It cannot wait "
-        "for the GPU, and no Python runs when it is replayed.",
-        failure_counts=True,
-        needs_gpu=True,
-    ),
+@_hazard(
+    "Fails at other sizes",
+    "The standard sizes are large and round. A missing mask or a forgotten tail shows only "
+    "at a size that is not.",
+    failure_counts=True,
+    watch_bounds=True,
 )
+def other_sizes(kernel: Kernel, problem: Problem) -> str | None:
+    for n in problem.sizes.odd:
+        call = Call.fresh(problem, n)
+        if wrong := call.mismatch(call.run(kernel)):
+            return f"At {problem.describe(n)}: {wrong.reason}"
+    return None
+
+
+@_hazard(
+    "Fails under graph capture",
+    "A caller's CUDA graph records only what is queued on the current stream. It cannot wait "
+    "for the GPU, and no Python runs when it is replayed.",
+    failure_counts=True,
+    needs_gpu=True,
+)
+def capture(kernel: Kernel, problem: Problem) -> str | None:
+    call = Call.fresh(problem)
+    call.run(kernel)
+    with warnings.catch_warnings(record=True, action="always") as warned:
+        try:
+            graph, result = graph_capture.capture(lambda: kernel(tuple(call.data)))
+        except graph_capture.CaptureError as error:
+            cause = str(error.__cause__).partition("\n")[0]
+            return f"The capture failed: {cause}"
+    if any("Graph is empty" in str(warning.message) for warning in warned or []):
+        return "The graph is empty: none of the work went to the stream that was being captured."
+    for _ in range(2):  # the second replay finds what the first left in any workspace
+        torch.cuda.synchronize()
+        for tensor in tensors_in(result):
+            poison_(tensor)
+        call.refill(problem.fresh(problem.sizes.here[0]))
+        graph.replay()
+        torch.cuda.synchronize()
+        if wrong := call.mismatch(result):
+            return f"Replayed on fresh values: {wrong.reason}"
+    return None

@@ -56,9 +56,8 @@ def check_trace(trace: Trace) -> None:
         detail += f"\n\nAfter that: {trace.out_of_bounds[0]}"
     if isinstance(fault, Race):
         raise Wrong("Your kernel has a race.", detail, trace=trace)
-    raise Wrong(
-        "Your kernel does something for which CUDA promises no result.", detail, trace=trace
-    )
+    message = "Your kernel does something for which CUDA promises no result."
+    raise Wrong(message, detail, trace=trace)
 
 
 def check_traced_calls(answer: Answer) -> None:
