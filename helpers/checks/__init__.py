@@ -1,8 +1,6 @@
 """Each exercise's check and hints, in one module for each lesson. See docs/writing-lessons.md.
 
-lessonNN       a function under `@exercise` for each exercise; lesson01 is the model to follow
-lesson10_pairs builds lesson 10's exercise in host C++, and runs it on a GPU
-whole_sort     what lessons 15 and 16 share: trying an answer as a part of the whole sort
+Each has a function under `@exercise` for each exercise. `lesson01` is the model to follow.
 """
 
 import importlib

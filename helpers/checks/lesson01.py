@@ -2,17 +2,11 @@
 
 import torch
 from helpers import compare
-from helpers.exercises import (
-    Answer,
-    Control,
-    Expected,
-    check_kernel,
-    check_predictions,
-    exercise,
-    fresh,
-)
-from helpers.exercises.kernel_checks import check_lanes
+from helpers.exercises import Answer, Control, Mistakes, exercise
+from helpers.exercises.cases import fresh
+from helpers.exercises.kernel_checks import check_kernel, check_lanes
 from helpers.exercises.long_inputs import check_grid_grows
+from helpers.exercises.value_checks import Expected, check_predictions
 
 
 @exercise(
@@ -22,26 +16,24 @@ from helpers.exercises.long_inputs import check_grid_grows
     "`pid * BLOCK`. Every lane that has no element is masked off.",
 )
 def lane_counts(answer: Answer) -> str:
-    check_predictions(
-        answer,
-        {
-            "programs": Expected(
-                4,
-                "How many blocks of 256 does it take to cover 1,000 elements?",
-                {3: "That rounds down, and leaves the last elements without a program."},
-            ),
-            "first offset of the last program": Expected(
-                768,
-                "A program starts at `pid * BLOCK`.",
-                {1024: "Program ids count from 0, so the last is one less than their number."},
-            ),
-            "lanes masked off": Expected(
-                24,
-                "Count all the programs' lanes, and take away those that have an element.",
-                {232: "That is how many lanes of the last program are on."},
-            ),
-        },
-    )
+    expected = {
+        "programs": Expected(
+            4,
+            "How many blocks of 256 does it take to cover 1,000 elements?",
+            {3: "That rounds down, and leaves the last elements without a program."},
+        ),
+        "first offset of the last program": Expected(
+            768,
+            "A program starts at `pid * BLOCK`.",
+            {1024: "Program ids count from 0, so the last is one less than their number."},
+        ),
+        "lanes masked off": Expected(
+            24,
+            "Count all the programs' lanes, and take away those that have an element.",
+            {232: "That is how many lanes of the last program are on."},
+        ),
+    }
+    check_predictions(answer, expected)
     return "Four programs have 1,024 lanes, and the mask turns the last 24 off."
 
 
@@ -55,16 +47,11 @@ def lane_counts(answer: Answer) -> str:
 def scale(answer: Answer) -> str:
     cases = [(fresh(n, low=3), 2.5 - i) for i, n in enumerate((1, 5, 128, 129, 300))]
     cases += [(torch.randn(1000), 1.1), (fresh(5), 1)]
-    check_kernel(
-        answer,
-        cases,
-        torch.mul,
-        mistakes={
-            "That is `x` unchanged: multiply before you store.": lambda x, factor: x,
-            "That is `x + factor`.": torch.add,
-        },
-        say_race=False,
-    )
+    mistakes: Mistakes = {
+        "That is `x` unchanged: multiply before you store.": lambda x, factor: x,
+        "That is `x + factor`.": torch.add,
+    }
+    check_kernel(answer, cases, torch.mul, mistakes=mistakes, say_race=False)
     return f"Right at {len(cases)} lengths, with every access in bounds."
 
 

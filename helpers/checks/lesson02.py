@@ -7,16 +7,10 @@ from typing import Any
 import torch
 from gpusim import fake_torch_cuda, worker
 from helpers import compare, inputs
-from helpers.exercises import (
-    Answer,
-    Control,
-    Expected,
-    Wrong,
-    check_kernel,
-    check_predictions,
-    exercise,
-    fresh,
-)
+from helpers.exercises import Answer, Control, Wrong, exercise
+from helpers.exercises.cases import fresh
+from helpers.exercises.kernel_checks import check_kernel
+from helpers.exercises.value_checks import Expected, check_predictions
 
 _MAP_NORESERVE = 0x4000  # Linux's value, which `mmap` names only from Python 3.13
 
@@ -32,34 +26,32 @@ _MAP_NORESERVE = 0x4000  # Linux's value, which `mmap` names only from Python 3.
 )
 def stride_facts(answer: Answer) -> str:
     in_elements = "Strides count elements, not bytes."
-    check_predictions(
-        answer,
-        {
-            "m.stride()": Expected(
-                (5, 1),
-                "How far apart in memory are `m[0, 0]` and `m[1, 0]`? And `m[0, 0]` and `m[0, 1]`?",
-                {(20, 4): in_elements, (4, 1): "Stepping down skips a whole row, of five."},
-            ),
-            "m.t().stride()": Expected(
-                (1, 5),
-                "The memory is the same, and the two indices have changed places.",
-                {(4, 1): "That would be a new, contiguous matrix. A transpose copies nothing."},
-            ),
-            "m[:, 2].stride()": Expected(
-                (5,),
-                "How far apart in memory are two neighbours in a column?",
-                {5: "The number is right. `stride()` gives a tuple, so write `(5,)`."},
-            ),
-            "the 4 values that add_kernel reads from m[:, 2]": Expected(
-                [2, 3, 4, 5],
-                "Where does the column start, and what step does the kernel take?",
-                {
-                    (2, 7, 12, 17): "That is what it should read, but it knows no strides.",
-                    (0, 1, 2, 3): "The pointer does go to the view's own first element.",
-                },
-            ),
-        },
-    )
+    expected = {
+        "m.stride()": Expected(
+            (5, 1),
+            "How far apart in memory are `m[0, 0]` and `m[1, 0]`? And `m[0, 0]` and `m[0, 1]`?",
+            {(20, 4): in_elements, (4, 1): "Stepping down skips a whole row, of five."},
+        ),
+        "m.t().stride()": Expected(
+            (1, 5),
+            "The memory is the same, and the two indices have changed places.",
+            {(4, 1): "That would be a new, contiguous matrix. A transpose copies nothing."},
+        ),
+        "m[:, 2].stride()": Expected(
+            (5,),
+            "How far apart in memory are two neighbours in a column?",
+            {5: "The number is right. `stride()` gives a tuple, so write `(5,)`."},
+        ),
+        "the 4 values that add_kernel reads from m[:, 2]": Expected(
+            [2, 3, 4, 5],
+            "Where does the column start, and what step does the kernel take?",
+            {
+                (2, 7, 12, 17): "That is what it should read, but it knows no strides.",
+                (0, 1, 2, 3): "The pointer does go to the view's own first element.",
+            },
+        ),
+    }
+    check_predictions(answer, expected)
     return "The kernel starts in the right place, and takes the wrong steps."
 
 

@@ -14,21 +14,12 @@ import torch
 from gpusim import fake_torch_cuda, worker
 from gpusim.core.libraries import is_library
 from helpers import device, inputs, units
-from helpers.exercises import (
-    Answer,
-    Case,
-    Clue,
-    Control,
-    Expected,
-    Mistakes,
-    Wrong,
-    check_kernel,
-    check_predictions,
-    exercise,
-    fresh,
-)
+from helpers.exercises import Answer, Case, Clue, Control, Mistakes, Wrong, exercise
+from helpers.exercises.cases import fresh
+from helpers.exercises.kernel_checks import check_kernel
 from helpers.exercises.long_inputs import check_grid_grows
 from helpers.exercises.torch_traffic import FILLS
+from helpers.exercises.value_checks import Expected, check_predictions
 from helpers.tracing import Trace
 
 MOST_CALLS = 1000
@@ -167,48 +158,46 @@ def referee(answer: Answer) -> str:
         return Expected(value, "Divide the bytes moved by the time.", mistakes, within=0.02)
 
     choices = 'Choose "fine", "warm cache" or "no sync".'
-    check_predictions(
-        answer,
-        {
-            "A, in GB/s": bandwidth(937.5),
-            "B, in GB/s": bandwidth(2000.0),
-            "C, in GB/s": bandwidth(200_000.0),
-            "explanation of B": Expected(
-                "warm cache",
-                choices,
-                {
-                    "fine": "It is above the copy limit, and that needs explaining.",
-                    "no sync": "Possibly, but look at how many megabytes B moves.",
-                },
-            ),
-            "explanation of C": Expected(
-                "no sync",
-                choices,
-                {"warm cache": "Would C's vectors fit in 40 MB?", "fine": "Look at the limit."},
-            ),
-        },
-    )
+    expected = {
+        "A, in GB/s": bandwidth(937.5),
+        "B, in GB/s": bandwidth(2000.0),
+        "C, in GB/s": bandwidth(200_000.0),
+        "explanation of B": Expected(
+            "warm cache",
+            choices,
+            {
+                "fine": "It is above the copy limit, and that needs explaining.",
+                "no sync": "Possibly, but look at how many megabytes B moves.",
+            },
+        ),
+        "explanation of C": Expected(
+            "no sync",
+            choices,
+            {"warm cache": "Would C's vectors fit in 40 MB?", "fine": "Look at the limit."},
+        ),
+    }
+    check_predictions(answer, expected)
     return "One believable result, one warm cache, and one launch timed in place of a kernel."
 
 
 def _chores(wrapper: Callable[..., Any], a: torch.Tensor, b: torch.Tensor) -> list[str]:
     """In the worker: which chores the learner's own code does in one call."""
     seen: list[str] = []
+    signature = inspect.signature
 
-    def watched(name: str, real: Callable[..., Any]) -> Callable[..., Any]:
-        def spy(*args: Any, **kwargs: Any) -> Any:
-            if not is_library(sys._getframe(1).f_code.co_filename):
-                seen.append(name)
-            return real(*args, **kwargs)
+    def spy(*args: Any, **kwargs: Any) -> Any:
+        if not is_library(sys._getframe(1).f_code.co_filename):
+            seen.append("signature")
+        return signature(*args, **kwargs)
 
-        return spy
+    def note(work: fake_torch_cuda.Work) -> None:
+        if work.kind == "wait":
+            seen.append("wait")
 
     with (
         mock.patch.dict(os.environ),
-        mock.patch.object(inspect, "signature", watched("signature", inspect.signature)),
-        fake_torch_cuda.watched_by(
-            lambda work: seen.append("wait") if work.kind == "wait" else None
-        ),
+        mock.patch.object(inspect, "signature", spy),
+        fake_torch_cuda.watched_by(note),
     ):
         os.environ.pop("CUBLAS_WORKSPACE_CONFIG", None)
         wrapper(a, b)
@@ -282,11 +271,11 @@ def device_time(answer: Answer) -> str:
         kernel = random.uniform(3e-6, 6e-6)
         seen, error = _time_it(answer, launches * kernel, launches, host, kernel)
         when = f"For a function that takes the host {units.seconds(launches * host)}:"
-        if error and not seen["stall"]:
-            raise Wrong(f"{when} {error} With no stall, the launch gaps are between your events.")
-        if error and seen["stall"] < launches * host:
-            raise Wrong(f"{when} {error} Your stall ended before the host had queued everything.")
         if error:
+            if not seen["stall"]:
+                error += " With no stall, the launch gaps are between your events."
+            elif seen["stall"] < launches * host:
+                error += " Your stall ended before the host had queued everything."
             raise Wrong(f"{when} {error}")
         if seen["stall"] > (most := 100 * max(launches * host, 1e-4)):
             with_quick_start = answer.probe(run_timer, launches, host, kernel, 0, False)

@@ -1,21 +1,13 @@
 """Exercises for "Tuning"."""
 
-import math
-
 import torch
 from helpers import compare, compiling
-from helpers.exercises import (
-    Answer,
-    Control,
-    Expected,
-    Wrong,
-    check_kernel,
-    check_predictions,
-    exercise,
-    fresh,
-)
+from helpers.exercises import Answer, Case, Control, Wrong, exercise
+from helpers.exercises.cases import fresh
+from helpers.exercises.kernel_checks import accesses_of, check_kernel, check_one_launch
 from helpers.exercises.long_inputs import check_grid_grows
 from helpers.exercises.torch_traffic import filled_and_copied
+from helpers.exercises.value_checks import Expected, check_predictions
 from helpers.tracing import Trace
 
 
@@ -27,32 +19,30 @@ from helpers.tracing import Trace
     "Neighbours in a column are 100 elements apart. Can two of them share a sector?",
 )
 def sector_counts(answer: Answer) -> str:
-    check_predictions(
-        answer,
-        {
-            "float32 at offsets 0, 1, 2, ...": Expected(
-                8,
-                "How many bytes is that, and how many fit in a sector?",
-                {2: "A sector is 32 bytes, not 32 elements."},
-            ),
-            "float16 at offsets 0, 1, 2, ...": Expected(4, "A float16 takes 2 bytes."),
-            "float32 at offsets 1, 2, 3, ...": Expected(
-                9,
-                "Which sector holds offset 1, and which holds offset 64?",
-                {8: "Sectors start at fixed places. Which one holds the last offset, 64?"},
-            ),
-            "float32 at offsets 63, 62, 61, ...": Expected(
-                8,
-                "Compare this set of addresses with the first.",
-                {64: "The lanes' requests are merged in whatever order they come."},
-            ),
-            "float32 down a column of a 64 x 100 matrix": Expected(
-                64,
-                "How many of these lanes can share a sector?",
-                {800: "That is the whole matrix. A sector that no lane wants is not fetched."},
-            ),
-        },
-    )
+    expected = {
+        "float32 at offsets 0, 1, 2, ...": Expected(
+            8,
+            "How many bytes is that, and how many fit in a sector?",
+            {2: "A sector is 32 bytes, not 32 elements."},
+        ),
+        "float16 at offsets 0, 1, 2, ...": Expected(4, "A float16 takes 2 bytes."),
+        "float32 at offsets 1, 2, 3, ...": Expected(
+            9,
+            "Which sector holds offset 1, and which holds offset 64?",
+            {8: "Sectors start at fixed places. Which one holds the last offset, 64?"},
+        ),
+        "float32 at offsets 63, 62, 61, ...": Expected(
+            8,
+            "Compare this set of addresses with the first.",
+            {64: "The lanes' requests are merged in whatever order they come."},
+        ),
+        "float32 down a column of a 64 x 100 matrix": Expected(
+            64,
+            "How many of these lanes can share a sector?",
+            {800: "That is the whole matrix. A sector that no lane wants is not fetched."},
+        ),
+    }
+    check_predictions(answer, expected)
     return "Only the set of addresses matters, and the worst case is a sector for each lane."
 
 
@@ -62,16 +52,14 @@ def sector_counts(answer: Answer) -> str:
     "Keep what you load in a variable: it stays in registers, and you can use it twice.",
 )
 def spread(answer: Answer) -> str:
-    def within_budget(trace: Trace, case: tuple[torch.Tensor, ...]) -> None:
+    def within_budget(trace: Trace, case: Case) -> None:
         each = (trace.bytes_read + trace.bytes_written) / len(case[0])
-        if len(trace.launches) != 1:
-            raise Wrong(f"It takes {len(trace.launches)} launches, and has to take one.")
+        check_one_launch(trace, case)
         if each > 16:
             most = max(int(trace.reads(i).max()) for i in (0, 1))
             why = f" An input is loaded {most} times." if most > 1 else ""
-            raise Wrong(
-                f"It is right, but moves {each:g} bytes per element, not 16.{why}", trace.traffic()
-            )
+            message = f"It is right, but moves {each:g} bytes per element, not 16.{why}"
+            raise Wrong(message, trace.traffic())
 
     def in_order(a: torch.Tensor, b: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         return torch.minimum(a, b), torch.maximum(a, b)
@@ -176,7 +164,7 @@ def transpose(answer: Answer) -> str:
             f"Your kernel wastes no sector, but on 64 × 128 torch touches {extra:,} more, to fill "
             "or copy memory before it. `new_empty` writes nothing."
         )
-    programs = sum(math.prod(launch.grid) for launch in trace.launches)
+    programs = sum(launch.programs for launch in trace.launches)
     busy = sum(len({x.program for x in run.accesses if x.active.any()}) for run in trace.launches)
     if programs > 4 * busy:
         raise Wrong(
@@ -196,6 +184,6 @@ def _transposed(x: torch.Tensor) -> torch.Tensor:
 def _is_a_real_copy(trace: Trace, case: object) -> None:
     if not (trace.result.is_contiguous() and trace.writes("result").all()):
         raise Wrong("The result has to be a contiguous copy, written by your kernel.")
-    widest = max(access.active.size for launch in trace.launches for access in launch.accesses)
+    widest = max(access.active.size for access in accesses_of(trace))
     if widest > 4096:
         raise Wrong(f"A program has {widest:,} lanes, and may have 4,096.")

@@ -1,34 +1,27 @@
 """Exercises for "Sums and histograms"."""
 
+import math
 from collections import Counter, defaultdict
 from typing import Any
 
 import torch
 from helpers import compare, units
-from helpers.exercises import (
-    Answer,
-    Case,
-    Clue,
-    Control,
-    Expected,
-    Wrong,
-    check_kernel,
-    check_predictions,
-    exercise,
-    fresh,
-)
+from helpers.exercises import Answer, Case, Clue, Control, Mistakes, Wrong, exercise
 from helpers.exercises.authorship import COPIES
+from helpers.exercises.cases import INT_MAX, INT_MIN, fresh, fresh_ints
 from helpers.exercises.kernel_checks import (
+    accesses_of,
     check_backwards,
+    check_kernel,
     check_lanes,
     check_shared_out,
     programs_that_load,
 )
 from helpers.exercises.long_inputs import check_grid_grows, check_long
 from helpers.exercises.torch_traffic import filled_and_copied
+from helpers.exercises.value_checks import Expected, check_predictions
 from helpers.tracing import Launch, Trace
 
-LOWEST, HIGHEST = -(2**31), 2**31 - 1
 # `where_largest` is tried on a million elements only if it makes at most this many loads, stores
 # and atomics on 70,000. An answer with smaller blocks would take too long to simulate.
 _MOST_ACCESSES = 400
@@ -41,47 +34,44 @@ _MOST_ACCESSES = 400
     "are the next launch's input. Stop when one is left.",
 )
 def stage_counts(answer: Answer) -> str:
-    check_predictions(
-        answer,
-        {
-            "launches": Expected(
-                3,
-                "Each launch divides the length by 1,024, until one value is left.",
-                {2: "The first launch leaves more partial sums than one block can hold."},
-            ),
-            "programs in the second launch": Expected(
-                5,
-                "How many blocks do the first launch's partial sums fill?",
-                {4: "That rounds down.", 4883: "That is the first launch."},
-            ),
-            "values stored": Expected(
-                4889,
-                "Every program of every launch stores one value.",
-                {4888: "The final sum is stored too.", 4883: "That is the first launch alone."},
-            ),
-        },
-    )
+    expected = {
+        "launches": Expected(
+            3,
+            "Each launch divides the length by 1,024, until one value is left.",
+            {2: "The first launch leaves more partial sums than one block can hold."},
+        ),
+        "programs in the second launch": Expected(
+            5,
+            "How many blocks do the first launch's partial sums fill?",
+            {4: "That rounds down.", 4883: "That is the first launch."},
+        ),
+        "values stored": Expected(
+            4889,
+            "Every program of every launch stores one value.",
+            {4888: "The final sum is stored too.", 4883: "That is the first launch alone."},
+        ),
+    }
+    check_predictions(answer, expected)
     return "5,000,000 → 4,883 → 5 → 1. Nearly all the work is in the first launch."
 
 
-def _over_budget(trace: Trace, budget: int) -> Wrong:
-    programs = sum(launch.programs for launch in trace.launches)
-    idle = programs - sum(map(programs_that_load, trace.launches))
-    return Wrong(
-        f"It is right, but {units.plural(programs, 'program')} made {trace.atomics:,} atomic "
-        f"updates, and the budget is {budget:,}."
-        + (f" {idle:,} of those programs had no element to work on." if idle else "")
-    )
+def _check_atomics(trace: Trace, budget: int) -> None:
+    if trace.atomics > budget:
+        programs = sum(launch.programs for launch in trace.launches)
+        idle = programs - sum(map(programs_that_load, trace.launches))
+        raise Wrong(
+            f"It is right, but {units.plural(programs, 'program')} made {trace.atomics:,} atomic "
+            f"updates, and the budget is {budget:,}."
+            + (f" {idle:,} of those programs had no element to work on." if idle else "")
+        )
 
 
 def _dot_budget(trace: Trace, case: Case) -> None:
-    n = len(case[0])
     if len(trace.launches) > 1:
         raise Wrong(f"That took {len(trace.launches)} launches. An atomic can do it in one.")
     if (most := int(max(trace.reads(0).max(), trace.reads(1).max()))) > 1:
         raise Wrong(f"An element was loaded {most} times, and once is enough.")
-    if trace.atomics > (budget := -(-n // 64)):
-        raise _over_budget(trace, budget)
+    _check_atomics(trace, math.ceil(len(case[0]) / 64))
 
 
 @exercise(
@@ -95,13 +85,9 @@ def dot(answer: Answer) -> str:
         return fresh(n, low=1, high=10), fresh(n, low=1, high=10) - 4.5
 
     # These fit one block, whatever its size, so that a mistake gives one known result.
-    short, *_ = check_kernel(
-        answer,
-        [pair(2), pair(1), pair(64), (torch.rand(7) - 2, torch.rand(7) + 1)],
-        torch.dot,
-        mistakes={"Multiply first, and then sum.": lambda a, b: a.sum() * b.sum()},
-        also=_dot_budget,
-    )
+    cases = [pair(2), pair(1), pair(64), (torch.rand(7) - 2, torch.rand(7) + 1)]
+    mistakes = {"Multiply first, and then sum.": lambda a, b: a.sum() * b.sum()}
+    short, *_ = check_kernel(answer, cases, torch.dot, mistakes=mistakes, also=_dot_budget)
     cases = [pair(n) for n in (1025, 4097, 40_000)]
     *_, trace = check_kernel(answer, cases, torch.dot, also=_dot_budget)
     check_shared_out(trace)
@@ -117,7 +103,7 @@ def dot(answer: Answer) -> str:
 
 
 def _widths_written(trace: Trace) -> set[int]:
-    return {x.width for launch in trace.launches for x in launch.accesses if x.kind != "load"}
+    return {access.width for access in accesses_of(trace, "store", "atomic")}
 
 
 def _stays_narrow(trace: Trace, case: Case) -> None:
@@ -139,27 +125,19 @@ def half_sum(answer: Answer) -> str:
         return x.sum(dtype=torch.float32)
 
     # Two neighbours share a block, whatever its size, and have only one order to be added in.
-    pairs = [(2048, 1), (60_000, 60_000), (-1024, -0.25)]
-    check_kernel(
-        answer,
-        [(torch.tensor(pair, dtype=torch.float16),) for pair in [(3, 4), *pairs]],
-        total,
-        mistakes={
-            "The total in memory is only 2 bytes wide.": Clue(
-                lambda trace, _: 2 in _widths_written(trace)
-            ),
-            "The total in memory is wide enough.": Clue(
-                lambda trace, _: bool(_widths_written(trace))
-            ),
-            "The sum was rounded to float16 on its way.": lambda x: total(x).half().float(),
-        },
-        also=_stays_narrow,
-    )
+    pairs = [(3, 4), (2048, 1), (60_000, 60_000), (-1024, -0.25)]
+    cases = [(torch.tensor(pair, dtype=torch.float16),) for pair in pairs]
+    mistakes: Mistakes = {
+        "The total in memory is only 2 bytes wide.": Clue(
+            lambda trace, _: 2 in _widths_written(trace)
+        ),
+        "The total in memory is wide enough.": Clue(lambda trace, _: bool(_widths_written(trace))),
+        "The sum was rounded to float16 on its way.": lambda x: total(x).half().float(),
+    }
+    check_kernel(answer, cases, total, mistakes=mistakes, also=_stays_narrow)
     # These whole numbers add up exactly in float32, in any order.
-    vectors = [fresh(n, high=2000, dtype=torch.float16) for n in (1, 257, 3000)]
-    check_kernel(
-        answer, [(x,) for x in vectors], total, mismatch=compare.equal_mismatch, also=_stays_narrow
-    )
+    cases = [(fresh(n, high=2000, dtype=torch.float16),) for n in (1, 257, 3000)]
+    check_kernel(answer, cases, total, mismatch=compare.equal_mismatch, also=_stays_narrow)
     return "Right past 2,048 and past 65,504, and it still reads 2 bytes per element."
 
 
@@ -171,7 +149,7 @@ def _counted_padding(trace: Trace, case: Case) -> bool | dict[str, Any]:
     """Whether one count is too high by the number of masked-off lanes."""
     if compare.form_mismatch(trace.result, right := _digit_counts(*case)):
         return False
-    loads = [x for launch in trace.launches for x in launch.accesses if x.kind == "load"]
+    loads = accesses_of(trace, "load")
     extra, padding = trace.result - right, sum(int((~x.active).sum()) for x in loads)
     return bool(extra.count_nonzero() == 1 and extra.sum() == padding) and {"lanes": padding}
 
@@ -188,12 +166,11 @@ def _counted_each_load(trace: Trace, case: Case) -> bool | dict[str, Any]:
 
 def _digit_budget(trace: Trace, case: Case) -> None:
     check_lanes(trace)
-    if trace.atomics > (budget := len(case[0]) // 32 + 256):
-        raise _over_budget(trace, budget)
+    _check_atomics(trace, len(case[0]) // 32 + 256)
 
 
 def _without_higher_bits(keys: torch.Tensor, shift: int) -> Case:
-    return keys & min(2 ** (shift + 8) - 1, HIGHEST), shift
+    return keys & min(2 ** (shift + 8) - 1, INT_MAX), shift
 
 
 @exercise(
@@ -207,41 +184,34 @@ def _without_higher_bits(keys: torch.Tensor, shift: int) -> Case:
 )
 def digit_counts(answer: Answer) -> str:
     def keys(n: int, low: int = 0) -> torch.Tensor:
-        return fresh(n, low=low, high=HIGHEST, dtype=torch.int32)
+        return fresh_ints(n, low, INT_MAX)
 
     cases = [(torch.tensor([0x305, 0x1FF, 0x4205], dtype=torch.int32), 0), (keys(200), 8)]
     cases += [(keys(1), 1), (keys(1).repeat(700), 0), (keys(1025), 24), (keys(8193), 5)]
     cases.append((keys(70_000), 16))
+    mistakes: Mistakes = {
+        "The {lanes:,} masked-off lanes were counted too. `tl.histogram` takes a mask.": Clue(
+            _counted_padding
+        ),
+        "Key {key:,} was loaded {times}. Each key must go to exactly one program, once.": Clue(
+            _counted_each_load
+        ),
+        "That is the lowest digit, whatever `shift` is.": lambda x, _: _digit_counts(x, 0),
+        "It is right when the bits above the digit are all 0. Those bits have to be dropped "
+        "before the digit is counted.": Control(_without_higher_bits),
+    }
     short, *_, trace = check_kernel(
-        answer,
-        cases,
-        _digit_counts,
-        mistakes={
-            "The {lanes:,} masked-off lanes were counted too. `tl.histogram` takes a mask.": Clue(
-                _counted_padding
-            ),
-            "Key {key:,} was loaded {times}. Each key must go to exactly one program, once.": Clue(
-                _counted_each_load
-            ),
-            "That is the lowest digit, whatever `shift` is.": lambda x, _: _digit_counts(x, 0),
-            "It is right when the bits above the digit are all 0. Those bits have to be dropped "
-            "before the digit is counted.": Control(_without_higher_bits),
-        },
-        also=_digit_budget,
+        answer, cases, _digit_counts, mistakes=mistakes, also=_digit_budget
     )
-    negative = torch.tensor([-1, 7, -300, LOWEST], dtype=torch.int32)
-    check_kernel(
-        answer,
-        [(negative, 0), (negative, 4), (keys(200, LOWEST), 24), (keys(1100, LOWEST), 9)],
-        _digit_counts,
-        mistakes={
-            "It is right when no key is negative. `>>` and `&` work on the bits of any key, but "
-            "`//`, `%` and `tl.abs` treat a negative key differently.": Control(
-                lambda x, shift: (x & HIGHEST, shift)
-            )
-        },
-        also=_digit_budget,
-    )
+    negative = torch.tensor([-1, 7, -300, INT_MIN], dtype=torch.int32)
+    signed = [(negative, 0), (negative, 4), (keys(200, INT_MIN), 24), (keys(1100, INT_MIN), 9)]
+    mistakes = {
+        "It is right when no key is negative. `>>` and `&` work on the bits of any key, but "
+        "`//`, `%` and `tl.abs` treat a negative key differently.": Control(
+            lambda x, shift: (x & INT_MAX, shift)
+        )
+    }
+    check_kernel(answer, signed, _digit_counts, mistakes=mistakes, also=_digit_budget)
     check_shared_out(trace)
     check_backwards(answer, cases[-1], _digit_counts)
     check_grid_grows(answer, [short, trace], lambda n: (keys(n), 8), _digit_counts)
@@ -256,7 +226,7 @@ def _raise_the_first(x: torch.Tensor) -> Case:
 def _gave_the_lane(trace: Trace, case: Case) -> bool | dict[str, Any]:
     """Whether the result is the largest value's place in its block, and not in the vector."""
     index = int(case[0].argmax())
-    lanes = next((x.offsets.size for run in trace.launches for x in run.accesses), 1)
+    lanes = next((access.offsets.size for access in accesses_of(trace)), 1)
     # A result of 0 has too many other causes.
     gave_lane = type(trace.result) is int and trace.result == index % lanes != 0
     return gave_lane and index >= lanes and {"lanes": lanes}
@@ -295,8 +265,8 @@ def where_largest(answer: Answer) -> str:
     def first(x: torch.Tensor) -> int:
         return int(x.argmax())
 
-    def ints(n: int, low: int = LOWEST, high: int = HIGHEST) -> torch.Tensor:
-        return fresh(n, low=low, high=high, dtype=torch.int32)
+    def ints(n: int, low: int = INT_MIN, high: int = INT_MAX) -> torch.Tensor:
+        return fresh_ints(n, low, high)
 
     def peak(x: torch.Tensor, index: int, value: int) -> torch.Tensor:
         return x.index_fill(0, torch.tensor(index), value)
@@ -305,13 +275,10 @@ def where_largest(answer: Answer) -> str:
         """`remark` is for an answer that is right once the first largest value is raised."""
         lane = "That is its lane in a block of {lanes:,}, and not its index in the whole vector."
         control = {remark: Control(_raise_the_first)} if remark else {}
+        mistakes: Mistakes = {lane: Clue(_gave_the_lane), **control}
+        cases, allow = [(x,) for x in vectors], {*COPIES, "item"}
         return check_kernel(
-            answer,
-            [(x,) for x in vectors],
-            first,
-            mistakes={lane: Clue(_gave_the_lane), **control},
-            allow={*COPIES, "item"},
-            also=_largest_rules,
+            answer, cases, first, mistakes=mistakes, allow=allow, also=_largest_rules
         )
 
     # Each group has one difficulty that those before it lack. No luck decides where a peak is.
@@ -327,18 +294,18 @@ def where_largest(answer: Answer) -> str:
         [torch.tensor([1, 8, 8, 2]).int(), tied],
         "It is right when the largest value occurs once. Here it is tied, and the first must win.",
     )
-    lowest = torch.full((1100,), LOWEST, dtype=torch.int32)
+    lowest = torch.full((1100,), INT_MIN, dtype=torch.int32)
     rising = 2**30 + torch.arange(3000, dtype=torch.int32)  # too close for a float32
-    far = peak(ints(70_000), int(ints(1, 66_000, 70_000)), HIGHEST)
-    short, *_, trace = check([lowest[:3], peak(lowest, 1050, LOWEST + 1), rising, far])
+    far = peak(ints(70_000), int(ints(1, 66_000, 70_000)), INT_MAX)
+    short, *_, trace = check([lowest[:3], peak(lowest, 1050, INT_MIN + 1), rising, far])
     check_shared_out(trace)
     check_backwards(answer, (tied,), first)
 
     def peak_at_the_end(n: int) -> Case:
-        return (peak(ints(n), n - 1, HIGHEST),)
+        return (peak(ints(n), n - 1, INT_MAX),)
 
     check_grid_grows(answer, [short, trace], peak_at_the_end, first)
     # This index needs more than 20 bits, and the blocks' results fill more than one block.
-    if sum(len(launch.accesses) for launch in trace.launches) <= _MOST_ACCESSES:
+    if len(accesses_of(trace)) <= _MOST_ACCESSES:
         check_long(answer, peak_at_the_end(2**20 + 5), first)
     return "Right on ties and on negative values, whichever program comes first."

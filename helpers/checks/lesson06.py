@@ -5,21 +5,17 @@ from typing import Any
 
 import torch
 from gpusim.core import launching
-from helpers.exercises import (
-    Answer,
-    Case,
-    Clue,
-    Expected,
-    Mistakes,
-    Wrong,
+from helpers.exercises import Answer, Case, Clue, Mistakes, Wrong, exercise
+from helpers.exercises.cases import fresh, fresh_ints
+from helpers.exercises.kernel_checks import (
+    accesses_of,
+    check_backwards,
     check_kernel,
-    check_predictions,
-    exercise,
-    fresh,
+    check_shared_out,
 )
-from helpers.exercises.kernel_checks import check_backwards, check_shared_out
 from helpers.exercises.long_inputs import check_grid_grows
 from helpers.exercises.torch_traffic import filled_and_copied
+from helpers.exercises.value_checks import Expected, check_predictions
 from helpers.tracing import Trace
 
 EMPTY, AGGREGATE, PREFIX = 0, 1, 2
@@ -35,26 +31,24 @@ WINDOW = 32
 )
 def by_hand(answer: Answer) -> str:
     inclusive, exclusive = (2, 2, 5, 6, 10), (0, 2, 2, 5, 6)
-    check_predictions(
-        answer,
-        {
-            "inclusive": Expected(
-                inclusive,
-                "Entry `i` is the sum of the elements from 0 to `i`.",
-                {exclusive: "That leaves each element out of its own total."},
-            ),
-            "exclusive": Expected(
-                exclusive,
-                "Entry `i` is the sum of the elements before `i`.",
-                {(0, *inclusive): "A scan is as long as its input: the grand total is left out."},
-            ),
-            "program 3 writes at": Expected(
-                5,
-                "How many results do programs 0, 1 and 2 have in all?",
-                {6: "That is where its results end, and those of program 4 begin."},
-            ),
-        },
-    )
+    expected = {
+        "inclusive": Expected(
+            inclusive,
+            "Entry `i` is the sum of the elements from 0 to `i`.",
+            {exclusive: "That leaves each element out of its own total."},
+        ),
+        "exclusive": Expected(
+            exclusive,
+            "Entry `i` is the sum of the elements before `i`.",
+            {(0, *inclusive): "A scan is as long as its input: the grand total is left out."},
+        ),
+        "program 3 writes at": Expected(
+            5,
+            "How many results do programs 0, 1 and 2 have in all?",
+            {6: "That is where its results end, and those of program 4 begin."},
+        ),
+    }
+    check_predictions(answer, expected)
     return "The exclusive scan is where each program starts, and the inclusive where it ends."
 
 
@@ -72,10 +66,8 @@ def starts(answer: Answer) -> str:
         scans = [block.cumsum(0) for block in lengths.split(128)]
         return torch.nn.functional.pad(torch.cat(scans), (1, 0)).int()
 
-    cases = [(fresh(n, low=1, high=10, dtype=torch.int32),) for n in (3, 1, 127, 128, 129, 256)]
-    cases += [
-        (fresh(n, low=0, high=high, dtype=torch.int32),) for n, high in ((300, 2), (999, 2**21))
-    ]
+    cases = [(fresh_ints(n, 1, 10),) for n in (3, 1, 127, 128, 129, 256)]
+    cases += [(fresh_ints(n, 0, high),) for n, high in ((300, 2), (999, 2**21))]
     no_carry = "Each block starts again from 0. It needs the carry of the blocks before it."
     check_kernel(answer, cases, edges, mistakes={no_carry: without_carries})
     check_backwards(answer, cases[-1], edges)
@@ -96,7 +88,7 @@ def _window(prefixes: tuple[int, ...] = (), empties: tuple[int, ...] = ()) -> Ca
     """Flags and values. Every lane holds an aggregate, except for the lanes that are named."""
     flags = torch.full((WINDOW,), AGGREGATE, dtype=torch.int32)
     flags[list(prefixes)], flags[list(empties)] = PREFIX, EMPTY
-    return flags, fresh(WINDOW, low=1, dtype=torch.int32) * (flags != EMPTY)
+    return flags, fresh_ints(WINDOW, 1, 100) * (flags != EMPTY)
 
 
 def _lanes_by_flag(trace: Trace, case: Case) -> dict[str, Any]:
@@ -127,7 +119,7 @@ _WRONG_WAITS: Mistakes = {
 
 
 def _one_trip(trace: Trace, case: Case) -> None:
-    loads = sum(access.kind == "load" for launch in trace.launches for access in launch.accesses)
+    loads = len(accesses_of(trace, "load"))
     if loads > 2:
         raise Wrong(f"That took {loads} loads. Work on the two blocks that are already loaded.")
 
@@ -221,28 +213,20 @@ def split(answer: Answer) -> str:
         ones = (keys >> bit) & 1 == 1
         return torch.cat([keys[~ones], keys[ones].flip(0)])
 
-    def any_keys(n: int) -> torch.Tensor:
-        return fresh(n, low=-(2**31), high=2**31, dtype=torch.int32)
-
     small = torch.tensor([5, 2, 7, 4, 1, 6], dtype=torch.int32)
-    cases = [(small, 0), (small, 1), (small[:1], 2), (any_keys(100) | 8, 3), (any_keys(100) * 2, 0)]
-    cases += [(any_keys(n), bit) for n, bit in ((1024, 31), (2049, 7), (9000, 12), (40_000, 20))]
-    traces = check_kernel(
-        answer,
-        cases,
-        by_bit,
-        mistakes={
-            "The keys marked 0 go first.": lambda keys, bit: by_bit(keys, bit, first=1),
-            "The ones are in reverse order, which is not stable.": ones_reversed,
-            "That splits by the lowest bit, whatever `bit` is.": lambda keys, _: by_bit(keys, 0),
-        },
-        allow=(),
-        also=_split_budget,
-    )
+    cases = [(small, 0), (small, 1), (small[:1], 2)]
+    cases += [(fresh_ints(100) | 8, 3), (fresh_ints(100) * 2, 0)]
+    cases += [(fresh_ints(n), bit) for n, bit in ((1024, 31), (2049, 7), (9000, 12), (40_000, 20))]
+    mistakes: Mistakes = {
+        "The keys marked 0 go first.": lambda keys, bit: by_bit(keys, bit, first=1),
+        "The ones are in reverse order, which is not stable.": ones_reversed,
+        "That splits by the lowest bit, whatever `bit` is.": lambda keys, _: by_bit(keys, 0),
+    }
+    traces = check_kernel(answer, cases, by_bit, mistakes=mistakes, allow=(), also=_split_budget)
     check_shared_out(traces[-1])
     check_backwards(answer, cases[-1], by_bit)
     _split_budget(traces[-1], cases[-1], filled_and_copied(answer, cases[-1]))
-    check_grid_grows(answer, traces, lambda n: (any_keys(n), 5), by_bit)
+    check_grid_grows(answer, traces, lambda n: (fresh_ints(n), 5), by_bit)
     if answer.probe(_counts_in_float32, *cases[-1]):
         raise Wrong(
             "It is right on these keys, but it keeps running counts in float32, which holds whole "

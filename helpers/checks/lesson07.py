@@ -8,22 +8,13 @@ from typing import Any
 
 import torch
 from gpusim.core import launching
-from gpusim.core.launching import Observer, Run
 from gpusim.core.poison import is_poison
 from gpusim.triton_ir import triton_internals
 from helpers import compare
 from helpers.compare import Mismatch
-from helpers.exercises import (
-    Answer,
-    Case,
-    Clue,
-    Control,
-    Mistakes,
-    Wrong,
-    check_kernel,
-    exercise,
-    fresh,
-)
+from helpers.exercises import Answer, Case, Clue, Control, Mistakes, Wrong, exercise
+from helpers.exercises.cases import fresh
+from helpers.exercises.kernel_checks import check_bytes, check_kernel
 from helpers.tracing import Trace
 
 INF = float("inf")
@@ -101,12 +92,7 @@ _NOT_A_KEY = {
 
 def _one_read_and_one_write(trace: Trace, case: Case) -> None:
     (x,) = case
-    if trace.bytes_read > x.nbytes or trace.bytes_written > 4 * len(x):
-        raise Wrong(
-            f"The medians are right, but the budget is to read {x.nbytes} bytes and write "
-            f"{4 * len(x)}.",
-            trace.traffic(),
-        )
+    check_bytes(trace, x.nbytes, 4 * len(x), "The medians are right")
 
 
 @exercise(
@@ -153,8 +139,8 @@ def _library_functions_used(fn: Callable[..., Any], *args: Any) -> list[str]:
     """In the worker: the functions of `helpers.kernels` that the kernels of `fn(*args)` use."""
     used = []
 
-    class Noting(Observer):
-        def launch(self, run: Run) -> None:
+    class Noting(launching.Observer):
+        def launch(self, run: launching.Run) -> None:
             used.extend(triton_internals.reachable([run.kernel]))
 
     with launching.observed_by(Noting()):
@@ -167,7 +153,7 @@ def _misordered(keys: torch.Tensor, x: torch.Tensor) -> Mismatch | None:
     if problem := compare.form_mismatch(keys, x.view(torch.int16)):
         return problem
 
-    def clash(i: Any, j: Any, advice: str) -> Mismatch:
+    def clash(i: Any, j: Any, advice: str = "The smaller needs the smaller key.") -> Mismatch:
         first, second = (f"{compare.number(x[k])} gets the key {int(keys[k])}" for k in (i, j))
         return Mismatch(f"{first} and {second}. {advice}")
 
@@ -178,7 +164,7 @@ def _misordered(keys: torch.Tensor, x: torch.Tensor) -> Mismatch | None:
     lowest, highest = numbers[0], numbers[-1]
     minus_one, minus_two, minus_infinity = (positions[x == v][0] for v in (-1, -2, -INF))
     if keys[one] >= keys[two]:
-        return clash(one, two, "The smaller needs the smaller key.")
+        return clash(one, two)
     if (keys[numbers[x[numbers] < 0]].int().diff() % 2**16 == 2**16 - 1).all():
         return clash(minus_two, minus_one, "The negative floats are still backwards.")
     # The keys may be in order except that they wrap around, from the largest int16 to the least.
@@ -188,10 +174,10 @@ def _misordered(keys: torch.Tensor, x: torch.Tensor) -> Mismatch | None:
         return clash(minus_infinity, highest, "The order is right, but numbers wrapped around too.")
     if wrong.any():
         first = int(wrong.nonzero()[0])
-        return clash(numbers[first], numbers[first + 1], "The smaller needs the smaller key.")
+        return clash(numbers[first], numbers[first + 1])
     for low, high in ((minus_infinity, lowest), (highest, infinity)):
         if keys[low] >= keys[high]:
-            return clash(low, high, "The smaller needs the smaller key.")
+            return clash(low, high)
     if len(early := positions[x.isnan() & (keys <= keys[infinity])]):
         return clash(early[0], infinity, f"NaNs that are not yet last: {len(early):,}.")
     order = keys.argsort()

@@ -4,26 +4,19 @@ from typing import Any
 
 import torch
 from helpers import compare
-from helpers.exercises import (
-    Answer,
-    Case,
-    Expected,
-    Wrong,
-    check_kernel,
-    check_predictions,
-    exercise,
-    fresh,
-)
+from helpers.exercises import Answer, Case, Wrong, exercise
 from helpers.exercises.authorship import COPIES
-from helpers.exercises.kernel_checks import check_lanes
+from helpers.exercises.cases import fresh, fresh_ints
+from helpers.exercises.kernel_checks import check_kernel, check_lanes
 from helpers.exercises.long_inputs import check_grid_grows, check_long
 from helpers.exercises.remarks import check_plain_races
 from helpers.exercises.torch_traffic import filled_and_copied
+from helpers.exercises.value_checks import Expected, check_predictions
 from helpers.tracing import Trace
 
 
 def _keys(n: int, bits: int) -> torch.Tensor:
-    return fresh(n, low=0, high=2**bits, dtype=torch.int32)
+    return fresh_ints(n, 0, 2**bits)
 
 
 @exercise(
@@ -34,29 +27,27 @@ def _keys(n: int, bits: int) -> torch.Tensor:
     "How many keys of that group come before it?",
 )
 def by_hand(answer: Answer) -> str:
-    check_predictions(
-        answer,
-        {
-            "counts": Expected(
-                [1, 1, 0, 1, 2, 2, 1, 0],
-                "There is a cell for each digit in each tile, the empty ones too.",
-                {(1, 0, 2, 1, 1, 1, 2, 0): "That goes tile by tile. Go digit by digit."},
-            ),
-            "starts": Expected(
-                [0, 1, 2, 2, 3, 5, 7, 8],
-                "Each start is the sum of the counts before it.",
-                {(1, 2, 2, 3, 5, 7, 8, 8): "Those are the ends. The first group starts at 0."},
-            ),
-            "place of the last key": Expected(
-                6,
-                "Find the start of digit 2 in tile 1, and add the key's rank.",
-                {
-                    5: "That is where its group starts. Another 2 comes before it in its tile.",
-                    7: "A rank counts the earlier keys of the group, and not the key itself.",
-                },
-            ),
-        },
-    )
+    expected = {
+        "counts": Expected(
+            [1, 1, 0, 1, 2, 2, 1, 0],
+            "There is a cell for each digit in each tile, the empty ones too.",
+            {(1, 0, 2, 1, 1, 1, 2, 0): "That goes tile by tile. Go digit by digit."},
+        ),
+        "starts": Expected(
+            [0, 1, 2, 2, 3, 5, 7, 8],
+            "Each start is the sum of the counts before it.",
+            {(1, 2, 2, 3, 5, 7, 8, 8): "Those are the ends. The first group starts at 0."},
+        ),
+        "place of the last key": Expected(
+            6,
+            "Find the start of digit 2 in tile 1, and add the key's rank.",
+            {
+                5: "That is where its group starts. Another 2 comes before it in its tile.",
+                7: "A rank counts the earlier keys of the group, and not the key itself.",
+            },
+        ),
+    }
+    check_predictions(answer, expected)
     return "Its group starts at 5 and its rank is 1."
 
 
@@ -66,10 +57,6 @@ _GIVEN_KERNELS = ("count_kernel", "scatter_kernel")
 
 class WithScan(Answer):
     """An answer that may call the course's `scan`, whose launches are left out of its traces."""
-
-    @classmethod
-    def of(cls, answer: Answer) -> "WithScan":
-        return cls(**vars(answer))
 
     def trace(self, *args: Any) -> Trace:
         trace = super().trace(*args)
@@ -173,7 +160,7 @@ def _no_needless_pass(trace: Trace, case: Case) -> None:
 def my_sort(answer: Answer) -> str:
     shapes = ((6, 4), (12, 8), (12, 10), (5, 1), (1, 3), (513, 12), (1100, 5), (600, 31))
     traces = check_kernel(
-        WithScan.of(answer),
+        WithScan(**vars(answer)),
         [(_keys(n, bits), bits) for n, bits in shapes],
         lambda keys, bits: keys.sort().values,
         mistakes={
@@ -208,7 +195,7 @@ def _without_the_counts(trace: Trace, case: Case) -> None:
 def lean_pass(answer: Answer) -> str:
     few = torch.tensor([1, 6, 5, 9, 2], dtype=torch.int32)
     check_kernel(
-        WithScan.of(answer),
+        WithScan(**vars(answer)),
         [(few, 0), (_keys(16, 8), 2), (_keys(17, 8), 0), (few[:1], 1), (_keys(70, 12), 6)],
         lambda keys, shift: by_digits(keys, shift, 2),
         mistakes={
@@ -228,27 +215,25 @@ def lean_pass(answer: Answer) -> str:
 )
 def byte_counts(answer: Answer) -> str:
     advice = "Multiply the bytes of one pass by the number of passes, and divide by 2,000 GB/s."
-    check_predictions(
-        answer,
-        {
-            "bytes a key, in one pass": Expected(
-                12,
-                "How often is a key loaded in one pass, and how often stored?",
-                {8: "That is the scatter alone. The count reads the keys too."},
-            ),
-            "ms with 1-bit digits": Expected(
-                19.2, advice, {0.6: "That is one pass. How many are there?"}, within=0.05
-            ),
-            "ms with 4-bit digits": Expected(
-                4.8, advice, {2.4: "That is four passes. A pass takes 4 of 32 bits."}, within=0.05
-            ),
-            "cells a key, with 16-bit digits and tiles of 512": Expected(
-                128,
-                "A digit of 16 bits has 2**16 values, and a tile has a cell for each.",
-                {65536: "That is for a whole tile. Share it among the tile's keys."},
-            ),
-        },
-    )
+    expected = {
+        "bytes a key, in one pass": Expected(
+            12,
+            "How often is a key loaded in one pass, and how often stored?",
+            {8: "That is the scatter alone. The count reads the keys too."},
+        ),
+        "ms with 1-bit digits": Expected(
+            19.2, advice, {0.6: "That is one pass. How many are there?"}, within=0.05
+        ),
+        "ms with 4-bit digits": Expected(
+            4.8, advice, {2.4: "That is four passes. A pass takes 4 of 32 bits."}, within=0.05
+        ),
+        "cells a key, with 16-bit digits and tiles of 512": Expected(
+            128,
+            "A digit of 16 bits has 2**16 values, and a tile has a cell for each.",
+            {65536: "That is for a whole tile. Share it among the tile's keys."},
+        ),
+    }
+    check_predictions(answer, expected)
     return "Twelve bytes per pass. Now see whether the card agrees."
 
 
@@ -282,7 +267,7 @@ def radix_argsort(answer: Answer) -> str:
     mixed = torch.cat([torch.randn(1000), fresh(1100, low=1, high=9)])[torch.randperm(2100)]
     cases = [torch.tensor([0.5, -2.0, 0.5, -7.0, 0.3]), torch.ones(1), awkward, close, mixed]
     traces = check_kernel(
-        WithScan.of(answer),
+        WithScan(**vars(answer)),
         [(x,) for x in cases],
         _positions,
         mistakes={

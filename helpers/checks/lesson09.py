@@ -6,20 +6,15 @@ from typing import Any
 import torch
 from helpers import compare, units
 from helpers.compare import Mismatch
-from helpers.exercises import (
-    ANY_FAILURE,
-    Answer,
+from helpers.exercises import ANY_FAILURE, Answer, Case, Clue, Fault, Mistakes, Wrong, exercise
+from helpers.exercises.cases import fresh
+from helpers.exercises.cuda_checks import (
     Budget,
-    Case,
-    Clue,
-    Fault,
-    Mistakes,
-    Wrong,
     check_cuda,
-    exercise,
-    fresh,
+    faulty_lines,
+    most_by_one_thread,
+    source_of,
 )
-from helpers.exercises.cuda_checks import faulty_lines, most_by_one_thread, source_of
 from helpers.tracing import Trace
 from torch import Tensor
 
@@ -84,7 +79,11 @@ def CAP_KERNEL(answer: Answer) -> str:
     sizes = [(10, 3, 4), (1, 1, 32), (1000, 5, 256), (2000, 2, 1024)]
     cases += [(_quarters(n), 5.25, LaunchShape(grid)) for n, *grid in sizes]
     cases += [(torch.tensor([1e30, -3.0, torch.inf]), 0.5, LaunchShape((1, 32)))]
-    mistakes = {
+
+    def capped(x: Tensor, limit: float, grid: LaunchShape) -> Tensor:
+        return x.clamp(max=limit)
+
+    mistakes: Mistakes = {
         "You raised the values below `limit`. It is those above it that change.": (
             lambda x, limit, _: x.clamp(min=limit)
         ),
@@ -92,14 +91,7 @@ def CAP_KERNEL(answer: Answer) -> str:
             lambda x, limit, _: x.clamp(max=limit).trunc()
         ),
     }
-    check_cuda(
-        answer,
-        _cap,
-        cases,
-        lambda x, limit, _: x.clamp(max=limit),
-        mistakes=mistakes,
-        also=_check_thread_shares,
-    )
+    check_cuda(answer, _cap, cases, capped, mistakes=mistakes, also=_check_thread_shares)
     return "Your first CUDA kernel is right, on grids with and without spare threads."
 
 
@@ -128,13 +120,9 @@ def REVERSE_KERNEL(answer: Answer) -> str:
         Budget("sectors_read", lambda x, _: len(x) // 4 + 40, advice),
         Budget("sectors_written", lambda x, _: len(x) // 4 + 40, advice),
     ]
+    mistakes: Mistakes = {"That is a copy of `x`, in the same order.": lambda x, _: x, **_NO_LOOP}
     traces = check_cuda(
-        answer,
-        _reverse,
-        cases,
-        lambda x, _: x.flip(0),
-        mistakes={"That is a copy of `x`, in the same order.": lambda x, _: x, **_NO_LOOP},
-        budgets=budgets,
+        answer, _reverse, cases, lambda x, _: x.flip(0), mistakes=mistakes, budgets=budgets
     )
     _check_thread_shares(traces[-1], cases[-1])
     return "Right on grids smaller and larger than the data, and coalesced."

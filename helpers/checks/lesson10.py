@@ -8,11 +8,14 @@ import torch
 from gpusim import fake_torch_cuda, worker
 from gpusim.core.pytrees import tensors_in
 from helpers import compare
-from helpers.checks.lesson10_pairs import SORT_BY_CELL, judge_pairs, sort_pairs
-from helpers.exercises import Answer, Expected, Wrong, check_predictions, exercise, fresh
-from helpers.exercises.cuda_answers import observe
+from helpers.exercises import Answer, Wrong, exercise
+from helpers.exercises.cases import fresh, fresh_ints
+from helpers.exercises.cuda_answers import check_compiles, observe
 from helpers.exercises.failures import blaming_the_answer
+from helpers.exercises.rules.hazards import STALL_CYCLES
+from helpers.exercises.value_checks import Expected, check_predictions
 from helpers.kernels.contract import overlaps
+from helpers.kernels.cuda_build import load_cuda
 
 
 @exercise(
@@ -24,26 +27,24 @@ from helpers.kernels.contract import overlaps
 )
 def onesweep_bytes(answer: Answer) -> str:
     histograms = "That leaves out the read for the histograms."
-    check_predictions(
-        answer,
-        {
-            "int32 keys, low 16 bits only": Expected(
-                20,
-                "How many passes do 16 bits take? The keys are still 4 bytes wide.",
-                {16: histograms, 10: "There are fewer passes, but whole keys still move."},
-            ),
-            "float64 keys": Expected(
-                136,
-                "Count the passes first, then the bytes of each.",
-                {128: histograms, 72: "The keys are twice as wide, and have twice as many digits."},
-            ),
-            "float32 keys with int64 values": Expected(
-                100,
-                "Each pass reads and writes a key and its value.",
-                {96: histograms, 108: "The histograms need only the keys."},
-            ),
-        },
-    )
+    expected = {
+        "int32 keys, low 16 bits only": Expected(
+            20,
+            "How many passes do 16 bits take? The keys are still 4 bytes wide.",
+            {16: histograms, 10: "There are fewer passes, but whole keys still move."},
+        ),
+        "float64 keys": Expected(
+            136,
+            "Count the passes first, then the bytes of each.",
+            {128: histograms, 72: "The keys are twice as wide, and have twice as many digits."},
+        ),
+        "float32 keys with int64 values": Expected(
+            100,
+            "Each pass reads and writes a key and its value.",
+            {96: histograms, 108: "The histograms need only the keys."},
+        ),
+    }
+    check_predictions(answer, expected)
     return "Wider keys cost twice over, and an int64 index nearly triples the bytes of a float32."
 
 
@@ -220,6 +221,77 @@ def safe_sort(answer: Answer) -> str:
     return f"Right for five dtypes in {len(LAYOUTS)} layouts, and always on the current stream."
 
 
+_BINDING = """
+#include <ATen/core/Tensor.h>
+#include <c10/cuda/CUDAStream.h>
+#include <torch/library.h>
+
+cudaError_t sort_by_cell(void*, size_t&, const uint32_t*, uint32_t*, const int*, int*, int,
+                         cudaStream_t);
+
+// The rows of `in` and `out` are the keys and the values. An empty workspace asks for its size.
+static int64_t by_cell(at::Tensor workspace, at::Tensor in, at::Tensor out) {
+  size_t bytes = workspace.nbytes();
+  int n = in.size(1), *from = in.data_ptr<int>(), *to = out.data_ptr<int>();
+  C10_CUDA_CHECK(sort_by_cell(bytes ? workspace.data_ptr() : nullptr, bytes, (uint32_t*)from,
+                              (uint32_t*)to, from + n, to + n, n,
+                              c10::cuda::getCurrentCUDAStream()));
+  return bytes;
+}
+
+TORCH_LIBRARY(LIBRARY_NAME, m) { m.def("by_cell", &by_cell); }
+"""
+_USE = (
+    "cudaError_t (*as_the_starter_has_it)(void*, size_t&, const uint32_t*, uint32_t*, "
+    "const int*, int*, int, cudaStream_t) = sort_by_cell;"
+)
+
+
+def _sort_pairs(source: str, cases: list[torch.Tensor]) -> tuple[list, list]:
+    """On the GPU: each case's result; the last's on stalled streams, and if the host waited."""
+    ops, plain, stalled = load_cuda(_BINDING, source), [], []
+    for case in cases:
+        pairs, out = case.cuda(), torch.zeros_like(case, device="cuda")
+        nothing = pairs.new_empty(0, dtype=torch.uint8)
+        workspace = nothing.new_empty(ops.by_cell(nothing, pairs, out))
+        ops.by_cell(workspace, pairs, out)
+        plain.append(out.cpu())
+    for side in [torch.cuda.Stream() for _ in range(3)]:
+        late, out = torch.zeros_like(pairs), torch.zeros_like(pairs)
+        torch.cuda.synchronize()
+        with torch.cuda.stream(side):
+            torch.cuda._sleep(STALL_CYCLES)
+            late.copy_(pairs)
+            stall_over = side.record_event()
+            ops.by_cell(workspace, late, out)
+            waited = stall_over.query()
+        torch.cuda.synchronize()
+        stalled.append((out.cpu(), waited))
+    return plain, stalled
+
+
+def _by_bits(pairs: torch.Tensor, begin: int = 8, end: int = 24) -> torch.Tensor:
+    field = pairs[0].long() >> begin & (1 << end - begin) - 1
+    return pairs[:, field.argsort(stable=True)]
+
+
+def judge_pairs(pairs: torch.Tensor, got: torch.Tensor) -> str:
+    """What is wrong with `got` as the pairs sorted by cell, or nothing."""
+    mistakes = {
+        (8, 24): "",
+        (0, 32): "you sorted by the whole key. Give CUB the range of bits to look at.",
+        (8, 23): "bit 23 was left out. As in a Python slice, `end_bit` is one past the last.",
+        (8, 16): "only 8 bits were used. `end_bit` is a position, and not a count.",
+        (0, 24): "the low 8 bits were used too, so pairs in one cell lost their order.",
+    }
+    for bits, remark in mistakes.items():
+        if torch.equal(got, _by_bits(pairs, *bits)):
+            return remark
+    if torch.equal(got[0], _by_bits(pairs)[0]):
+        return "the keys are right, but the values did not move with them."
+    return "the output is not the pairs in order of bits 8 to 23."
+
+
 @exercise(
     "Sort particles by cell",
     "The body is a single `return`, like that of `sort_keys` in section 4. It serves for both "
@@ -228,12 +300,11 @@ def safe_sort(answer: Answer) -> str:
     "`return cub::DeviceRadixSort::SortPairs(workspace, bytes, keys, keys_out, values, values_out, "
     "n, 8, 24, stream);`",
     needs_gpu=True,
-    without_gpu=SORT_BY_CELL.check_compiles,
+    without_gpu=lambda answer: check_compiles(answer, _USE),
 )
 def SORT_BY_CELL_SOURCE(answer: Answer) -> str:
-    sizes = (100, 5000, 300_001)
-    cases = [fresh(2, n, low=-(2**31), high=2**31, dtype=torch.int32) for n in sizes]
-    plain, stalled = observe(answer, sort_pairs, cases)
+    cases = [fresh_ints(2 * n).view(2, n) for n in (100, 5000, 300_001)]
+    plain, stalled = observe(answer, _sort_pairs, cases)
     for pairs, got in zip(cases, plain, strict=True):
         if fault := judge_pairs(pairs, got):
             raise Wrong(f"With {pairs.shape[1]:,} pairs: {fault}")

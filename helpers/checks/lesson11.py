@@ -9,16 +9,9 @@ import torch
 from gpusim import fake_torch_cuda
 from gpusim.core.pytrees import tensors_in
 from helpers import compare, units
-from helpers.exercises import (
-    Answer,
-    Expected,
-    Wrong,
-    check_predictions,
-    exercise,
-    fresh,
-    graph_events,
-)
-from helpers.exercises.value_checks import same
+from helpers.exercises import Answer, Wrong, exercise, graph_events
+from helpers.exercises.cases import fresh
+from helpers.exercises.value_checks import Expected, check_predictions, same
 
 _BY_MODEL = "(Checked on a model of CUDA graphs.)"
 
@@ -129,27 +122,25 @@ def graphed(answer: Answer) -> str:
     "The graph holds two additions, and reads `a` when it is replayed. Is `kept` a copy?",
 )
 def after_the_replays(answer: Answer) -> str:
-    check_predictions(
-        answer,
-        {
-            "total": Expected(
-                14,
-                "Follow `total` through the warm-up, the capture and the two replays.",
-                {
-                    12: "`capture` warms up first, and that really runs.",
-                    16: "The capture itself runs no kernel.",
-                    32: "The loop was Python's, and the graph holds two additions forever.",
-                    6: "`fill_` changes the contents of `a`, and a replay does see those.",
-                },
-            ),
-            "result": Expected(140, "It is ten times `total`, as of the last replay."),
-            "kept": Expected(
-                140,
-                "What does `kept = result` copy?",
-                {80: "It held that after the first replay. But it is the same tensor as `result`."},
-            ),
-        },
-    )
+    expected = {
+        "total": Expected(
+            14,
+            "Follow `total` through the warm-up, the capture and the two replays.",
+            {
+                12: "`capture` warms up first, and that really runs.",
+                16: "The capture itself runs no kernel.",
+                32: "The loop was Python's, and the graph holds two additions forever.",
+                6: "`fill_` changes the contents of `a`, and a replay does see those.",
+            },
+        ),
+        "result": Expected(140, "It is ten times `total`, as of the last replay."),
+        "kept": Expected(
+            140,
+            "What does `kept = result` copy?",
+            {80: "It held that after the first replay. But it is the same tensor as `result`."},
+        ),
+    }
+    check_predictions(answer, expected)
     return "The loop was frozen, the contents of `a` were not, and `kept` was never a copy."
 
 
@@ -205,9 +196,7 @@ def _drive(make: Callable[..., Any], position: Any, velocity: Any, dts: list[flo
     def note(work: fake_torch_cuda.Work) -> None:
         facts[work.kind] += 1
         if work.replayed:
-            facts["host reads"] += not all(
-                fake_torch_cuda.holds(part.storage) for part in work.reads
-            )
+            facts["host reads"] += not all(fake_torch_cuda.holds(x.storage) for x in work.reads)
         else:
             facts["moves"] += any(x.storage is position.untyped_storage() for x in work.writes)
 

@@ -11,19 +11,13 @@ from gpusim import fake_torch_cuda, worker
 from gpusim.core.pytrees import tensors_in
 from gpusim.fake_torch_cuda.placement import TensorBytes
 from helpers import compare
-from helpers.exercises import (
-    Answer,
-    Expected,
-    Wrong,
-    check_predictions,
-    exercise,
-    fresh,
-    graph_events,
-)
+from helpers.exercises import Answer, Wrong, exercise, graph_events
+from helpers.exercises.cases import describe, fresh
 from helpers.exercises.failures import failure
-from helpers.exercises.kernel_checks import describe
+from helpers.exercises.value_checks import Expected, check_predictions
 
 Request = tuple[str, int]  # a key and its bytes
+_BUDGET = 100
 
 
 def _sort_all(cache_type: Callable[[], Any], inputs: list[torch.Tensor]) -> Any:
@@ -131,14 +125,10 @@ def SafeCache(answer: Answer) -> str:
     return "Results stay valid, and each kind of input has its graph. (Checked on a model.)"
 
 
-def _serve(cache_type: Callable[[int], Any], budget: int, requests: list[Request]) -> Any:
-    """In the worker: for each request, what came back and how often `make` was called."""
-    return _ask(cache_type(budget), requests)
-
-
-def _serve_two(cache_type: Callable[[int], Any], budget: int, requests: list[Request]) -> Any:
-    """In the worker: the same for each of two caches, which are asked one after the other."""
-    return [_ask(cache, requests) for cache in (cache_type(budget), cache_type(budget))]
+def _serve(cache_type: Callable[[int], Any], caches: int, requests: list[Request]) -> Any:
+    """In the worker: for each cache and request, what came back and how often `make` was called."""
+    instances = [cache_type(_BUDGET) for _ in range(caches)]
+    return [_ask(cache, requests) for cache in instances]
 
 
 def _ask(cache: Any, requests: list[Request]) -> list[tuple[Any, int]]:
@@ -154,15 +144,15 @@ def _ask(cache: Any, requests: list[Request]) -> list[tuple[Any, int]]:
     return seen
 
 
-def _misses(budget: int, requests: list[Request]) -> list[bool]:
+def _misses(requests: list[Request]) -> list[bool]:
     held: OrderedDict[str, int] = OrderedDict()
     misses = []
     for key, nbytes in requests:
         misses.append(key not in held)
-        if nbytes <= budget:
+        if nbytes <= _BUDGET:
             held[key] = nbytes
             held.move_to_end(key)
-        while sum(held.values()) > budget:
+        while sum(held.values()) > _BUDGET:
             held.popitem(last=False)
     return misses
 
@@ -190,18 +180,16 @@ def Budgeted(answer: Answer) -> str:
     shuffled = {"".join(random.choices(list(_BYTES), k=20)): "" for _ in range(5)}
     for story, remark in (_STORIES | shuffled).items():
         requests = [(key, _BYTES[key]) for key in story]
-        seen = answer.probe(_serve, 100, requests)
-        for number, ((entry, made), miss) in enumerate(
-            zip(seen, _misses(100, requests), strict=True)
-        ):
+        (seen,) = answer.probe(_serve, 1, requests)
+        for number, ((entry, made), miss) in enumerate(zip(seen, _misses(requests), strict=True)):
             asked = ", ".join(f"{key} ({nbytes})" for key, nbytes in requests[: number + 1])
-            when = f"With a budget of 100 and the requests {asked}, the last"
+            when = f"With a budget of {_BUDGET} and the requests {asked}, the last"
             if made != miss:
                 fault = "should call `make()` once" if miss else "should be a hit"
                 raise Wrong(f"{when} {fault}. {remark if number else ''}".strip())
             if entry != f"entry {story[number]}":
                 raise Wrong(f"{when} returned `{entry!r}`, and not what `make()` gave.")
-    first, second = answer.probe(_serve_two, 100, [(key, _BYTES[key]) for key in "ABAB"])
+    first, second = answer.probe(_serve, 2, [(key, _BYTES[key]) for key in "ABAB"])
     if first != second:
         raise Wrong(
             "One cache is right, but a second behaves differently once the first has been used. "
@@ -216,25 +204,23 @@ def Budgeted(answer: Answer) -> str:
     "Ten calls are nine hits and one miss. Add up their times, and divide by ten.",
 )
 def worth_it(answer: Answer) -> str:
-    check_predictions(
-        answer,
-        {
-            "hits needed to pay for one miss": Expected(
-                99.5,  # 99 hits break even, and 100 come out ahead
-                "Divide what a miss costs extra by what a hit saves.",
-                {103.5: "A miss does sort the keys too, so only its cost above 90 µs is lost."},
-                within=0.006,
-            ),
-            "average µs a call, if 1 call in 10 misses": Expected(
-                270,
-                "Nine hits and one miss, divided by ten.",
-                {277: "The call that misses is not a hit as well."},
-            ),
-            "is the cache then a gain? (True or False)": Expected(
-                False, "Compare your average with the plain call's 90 µs."
-            ),
-        },
-    )
+    expected = {
+        "hits needed to pay for one miss": Expected(
+            99.5,  # 99 hits break even, and 100 come out ahead
+            "Divide what a miss costs extra by what a hit saves.",
+            {103.5: "A miss does sort the keys too, so only its cost above 90 µs is lost."},
+            within=0.006,
+        ),
+        "average µs a call, if 1 call in 10 misses": Expected(
+            270,
+            "Nine hits and one miss, divided by ten.",
+            {277: "The call that misses is not a hit as well."},
+        ),
+        "is the cache then a gain? (True or False)": Expected(
+            False, "Compare your average with the plain call's 90 µs."
+        ),
+    }
+    check_predictions(answer, expected)
     return "With these costs, a cache has to hit 99 times in 100 just to break even."
 
 

@@ -6,22 +6,17 @@ import random
 import sys
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 from unittest import mock
 
 import torch
 from gpusim import worker
 from helpers import compare
-from helpers.exercises import (
-    Answer,
-    Expected,
-    Wrong,
-    check_kernel,
-    check_predictions,
-    exercise,
-    fresh,
-)
-from helpers.exercises.value_checks import show
+from helpers.exercises import Answer, Case, Wrong, exercise
+from helpers.exercises.cases import fresh
+from helpers.exercises.kernel_checks import accesses_of, check_kernel
+from helpers.exercises.value_checks import Expected, check_predictions, show
 from helpers.tracing import Trace
 
 _LARGEST_SAMPLE = 1024
@@ -33,23 +28,21 @@ _LARGEST_SAMPLE = 1024
     "Each level multiplies the number of buckets by 128, and each final bucket holds 10,000 keys.",
 )
 def new_budget(answer: Answer) -> str:
-    check_predictions(
-        answer,
-        {
-            "bytes a key with two levels": Expected(
-                24,
-                "Count the trips through memory, at 4 bytes each.",
-                {16: "The finish reads and writes the keys too.", 6: "Those are the trips."},
-            ),
-            "most keys that two levels can sort": Expected(
-                128 * 128 * 10_000,
-                "How many buckets are there after two levels?",
-                {2_560_000: "The second level splits every bucket of the first, so multiply."},
-                within=0.03,
-            ),
-            "levels for a billion keys": Expected(3, "How far does one more level take you?"),
-        },
-    )
+    expected = {
+        "bytes a key with two levels": Expected(
+            24,
+            "Count the trips through memory, at 4 bytes each.",
+            {16: "The finish reads and writes the keys too.", 6: "Those are the trips."},
+        ),
+        "most keys that two levels can sort": Expected(
+            128 * 128 * 10_000,
+            "How many buckets are there after two levels?",
+            {2_560_000: "The second level splits every bucket of the first, so multiply."},
+            within=0.03,
+        ),
+        "levels for a billion keys": Expected(3, "How far does one more level take you?"),
+    }
+    check_predictions(answer, expected)
     return "Six trips in place of nine, for up to about 160 million keys."
 
 
@@ -129,9 +122,8 @@ def choose_splitters(answer: Answer) -> str:
     "`tl.where(splitter < keys, step, 0)`.",
 )
 def find_buckets(answer: Answer) -> str:
-    def within_budget(trace: Trace, case: tuple[torch.Tensor, ...]) -> None:
-        stores = [x for launch in trace.launches for x in launch.accesses if x.kind == "store"]
-        if trace.reads(1).sum() > 7 * sum(x.offsets.size for x in stores):
+    def within_budget(trace: Trace, case: Case) -> None:
+        if trace.reads(1).sum() > 7 * sum(x.offsets.size for x in accesses_of(trace, "store")):
             raise Wrong("It is right, but it loads more than 7 splitters per key.")
 
     def case(n: int) -> tuple[torch.Tensor, torch.Tensor]:
@@ -140,20 +132,15 @@ def find_buckets(answer: Answer) -> str:
         return torch.cat([ends, fresh(n - 4, low=-140, high=160)]), splitters
 
     ties = "A key that equals a splitter belongs to the bucket below: count only smaller ones."
-    check_kernel(
-        answer,
-        [
-            *map(case, (4, 128)),
-            *((torch.randn(n) * 100, (torch.randn(127) * 100).sort().values) for n in (700, 1)),
-        ],
-        lambda keys, splitters: torch.bucketize(keys, splitters, out_int32=True),
-        mistakes={ties: lambda k, s: torch.bucketize(k, s, out_int32=True, right=True)},
-        also=within_budget,
-    )
+    cases = [case(4), case(128)]
+    cases += [(torch.randn(n) * 100, (torch.randn(127) * 100).sort().values) for n in (700, 1)]
+    buckets = partial(torch.bucketize, out_int32=True)
+    mistakes = {ties: partial(buckets, right=True)}
+    check_kernel(answer, cases, buckets, mistakes=mistakes, also=within_budget)
     # Only code that looks at every splitter can count the smaller ones when they are shuffled.
     keys, splitters = case(128)
     shuffled = answer.call(keys, splitters[torch.randperm(127)])
-    if not compare.close_mismatch(shuffled, torch.bucketize(keys, splitters, out_int32=True)):
+    if not compare.close_mismatch(shuffled, buckets(keys, splitters)):
         raise Wrong("It is right, but it compares each key with all the splitters. Search instead.")
     return "A binary search within its budget, right at both ends and on ties."
 

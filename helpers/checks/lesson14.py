@@ -8,20 +8,9 @@ import torch
 from gpusim.core.poison import is_poison
 from helpers import compare, units
 from helpers.compare import Mismatch
-from helpers.exercises import (
-    Answer,
-    Budget,
-    Case,
-    Clue,
-    Fault,
-    Mistakes,
-    Wrong,
-    check_cuda,
-    exercise,
-    fresh,
-)
-from helpers.exercises.cuda_checks import most_by_one_thread, reads_unwritten
-from helpers.exercises.kernel_checks import describe
+from helpers.exercises import Answer, Case, Clue, Fault, Mistakes, Wrong, exercise
+from helpers.exercises.cases import describe, fresh_ints
+from helpers.exercises.cuda_checks import Budget, check_cuda, most_by_one_thread, reads_unwritten
 from helpers.kernels import team
 from helpers.tracing import Trace
 
@@ -30,13 +19,9 @@ THREADS = BUCKETS = 256
 SCANS = team.TOOLS + team.WARP_SCAN + team.BLOCK_SCAN
 
 
-def _ints(*shape: int, low: int = 1, high: int = 10) -> Tensor:
-    return fresh(*shape, low=low, high=high, dtype=torch.int32)
-
-
-def _large(*shape: int) -> Tensor:
+def _large(n: int) -> Tensor:
     """Values of either sign, whose sums are too large for a float to hold exactly."""
-    return _ints(*shape, low=-400_000, high=1_200_000)
+    return fresh_ints(n, -400_000, 1_200_000)
 
 
 def _exclusive(x: Tensor, size: int) -> Tensor:
@@ -101,7 +86,7 @@ def WARP_SCAN(answer: Answer) -> str:
             partial(_doubling, steps=4)
         ),
     }
-    cases = [(_ints(THREADS),), (_large(THREADS) * 4 + 1,)]
+    cases = [(fresh_ints(THREADS, 1, 10),), (_large(THREADS) * 4 + 1,)]
     reference = partial(_exclusive, size=32)
     trace, _ = check_cuda(
         answer, _scan, cases, reference, before=team.TOOLS, after=_CALL_WARP_SCAN, mistakes=mistakes
@@ -166,14 +151,9 @@ def BLOCK_SCAN(answer: Answer) -> str:
             _exclusive(x, THREADS) + x
         ),
     }
-    check = partial(
-        check_cuda,
-        answer,
-        reference=partial(_exclusive, size=THREADS),
-        before=team.TOOLS + team.WARP_SCAN,
-        after=_CALL_BLOCK_SCAN,
-    )
-    cases = [(_ints(THREADS),), (_large(2 * THREADS),)]
+    reference, before = partial(_exclusive, size=THREADS), team.TOOLS + team.WARP_SCAN
+    check = partial(check_cuda, answer, reference=reference, before=before, after=_CALL_BLOCK_SCAN)
+    cases = [(fresh_ints(THREADS, 1, 10),), (_large(2 * THREADS),)]
     trace, _ = check(_scan, cases, mistakes=mistakes)
     (launch,) = trace.launches
     if launch.shared_bytes > 4 * 32:
@@ -371,7 +351,7 @@ def SCAN_COUNTERS(answer: Answer) -> str:
         check(run, numbers, _padded, mismatch=_own_places, words=words)
         trace, _ = check(
             partial(_scan, name=f"check<{items}>", per_block=n),
-            [(_ints(n),), (_ints(n, low=0, high=100_000),)],
+            [(fresh_ints(n, 1, 10),), (fresh_ints(n, 0, 100_000),)],
             partial(_exclusive, size=n),
             mistakes=_scan_mistakes(items),
             budgets=[Budget("bank_conflicts", 0, advice)],
@@ -464,7 +444,7 @@ def _sectors_of_runs(keys: Tensor, items: int) -> int:
 )
 def SPLIT_TILE(answer: Answer) -> str:
     def keys(n: int, low: int = 1, high: int = 1000 * BUCKETS) -> tuple[Tensor]:
-        return (_ints(n, low=low, high=high),)
+        return (fresh_ints(n, low, high),)
 
     once = Budget("bytes_written", lambda keys: keys.nbytes, "Write each key once.")
     atomics = Budget(

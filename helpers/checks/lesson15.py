@@ -8,51 +8,38 @@ import dataclasses
 import itertools
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 from gpusim.core.poison import is_poison, poison_
 from helpers import compare, units
-from helpers.checks.whole_sort import INT_MAX, INT_MIN, THREADS, check_whole_sort, random_ints
+from helpers.checks.whole_sort import THREADS, check_whole_sort, code_before, in_the_sort
 from helpers.compare import Mismatch
-from helpers.exercises import (
-    Answer,
-    Budget,
-    Case,
-    Fault,
-    Mistakes,
-    Wrong,
-    check_cuda,
-    exercise,
-    fresh,
-)
+from helpers.exercises import Answer, Case, Fault, Mistakes, Wrong, exercise
+from helpers.exercises.cases import INT_MAX, INT_MIN, fresh, fresh_ints
 from helpers.exercises.cuda_checks import (
+    Budget,
+    check_cuda,
     check_integers_only,
     compiled,
     faulty_lines,
     reads_unwritten,
 )
 from helpers.exercises.long_inputs import check_long, check_products
-from helpers.kernels.sort_parts import PARTS, Settings, constants, sample_sort, to_keys
+from helpers.kernels.sort_parts import Settings, to_keys
+from helpers.kernels.tuned_sort import PLAIN
 from helpers.tracing import Trace
 
 Tensor = torch.Tensor
 SMALL = Settings(capacity=1024, bins=512, items=8)  # an answer must not assume the full sizes
 TILE = THREADS * SMALL.items
-
-
-def _before(name: str, settings: Settings = SMALL) -> str:
-    """The constants, and the course's own C++ for the parts that come before `name`."""
-    return constants(settings) + "".join(list(PARTS.values())[: list(PARTS).index(name)])
+_before = partial(code_before, version=PLAIN, settings=SMALL)
 
 
 def _check_in_the_sort(answer: Answer, name: str) -> None:
     """Try the answer as the part `name` of the whole sort, at full size and through two levels."""
-    settings = Settings(fanout=4)
-    after = "".join(list(PARTS.values())[list(PARTS).index(name) + 1 :])
-    before = _before(name, settings)
-    whole = compiled(answer, lambda kernels, x: sample_sort(kernels, settings, x), before, after)
-    check_whole_sort(whole, 9000)
+    check_whole_sort(in_the_sort(answer, name, PLAIN, Settings(fanout=4)), 9000)
 
 
 def _lengths(starts: Tensor) -> str:
@@ -138,8 +125,8 @@ def GROUP_BY_BIN(answer: Answer) -> str:
     cases = [
         (_ints(27, 3, 14, 30, 9, 12, 1, 14, 25, 6), 1, 3),
         (_ints(-5), -5, 0),
-        (random_ints(300, -100, 412), -100, 0),
-        (random_ints(SMALL.capacity, INT_MIN, INT_MAX), INT_MIN, 23),
+        (fresh_ints(300, -100, 412), -100, 0),
+        (fresh_ints(SMALL.capacity, INT_MIN, INT_MAX), INT_MIN, 23),
     ]
     check_cuda(
         answer,
@@ -204,7 +191,7 @@ def _places_mismatch(places: Tensor, expected: list[tuple[Tensor, Tensor]]) -> M
     "threads that compare them?",
 )
 def PLACE_OF(answer: Answer) -> str:
-    crowd = torch.cat([_ints(-50), random_ints(60, -4, 5), _ints(50)])
+    crowd = torch.cat([_ints(-50), fresh_ints(60, -4, 5), _ints(50)])
     cases = [
         (_ints(3, 1, 6, 12, 9, 10, 25), _ints(0, 3, 6, 7)),
         (_ints(3, 1, 14, 9, 14, 12, 14), _ints(0, 2, 7)),
@@ -304,7 +291,7 @@ def SPLITTER(answer: Answer) -> str:
         (INT_MIN, INT_MIN, INT_MIN, 0),
         (1, INT_MAX, INT_MAX),
         (1, 2, INT_MAX),
-        random_ints(40, -20, 20).sort().values.tolist(),
+        fresh_ints(40, -20, 20).sort().values.tolist(),
     ]
     check_cuda(
         answer,
@@ -358,9 +345,8 @@ def _level_in_words(case: Case) -> str:
 
 def _buckets_of(x: Tensor, starts: Tensor, splitters: Tensor, fanout: int) -> Tensor:
     """The bucket of the float at each place, numbered over all segments."""
-    segments = zip(
-        splitters.view(-1, fanout), to_keys(x).split(starts.diff().tolist()), strict=True
-    )
+    keys = to_keys(x).split(starts.diff().tolist())
+    segments = zip(splitters.view(-1, fanout), keys, strict=True)
     return torch.cat(
         [s * fanout + torch.searchsorted(*pair, out_int32=True) for s, pair in enumerate(segments)]
     )

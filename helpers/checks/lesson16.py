@@ -1,7 +1,6 @@
 """Checks for "Make it fast". Each answer is held to a count, and then tried in the whole sort."""
 
 import math
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -11,20 +10,20 @@ from gpusim.core.poison import is_poison
 from helpers import compare
 from helpers.checks.whole_sort import (
     IN_THE_SORT,
-    INT_MAX,
-    INT_MIN,
     THREADS,
     check_whole_sort,
-    random_ints,
+    code_before,
+    code_of,
+    in_the_sort,
 )
 from helpers.compare import Mismatch
-from helpers.exercises import Answer, Budget, Case, Fault, Wrong, check_cuda, exercise
-from helpers.exercises.cuda_checks import compiled, faulty_lines, source_of
+from helpers.exercises import Answer, Case, Fault, Wrong, exercise
+from helpers.exercises.cases import INT_MAX, INT_MIN, fresh_ints
+from helpers.exercises.cuda_checks import Budget, check_cuda, compiled, faulty_lines, source_of
 from helpers.exercises.failures import failure
 from helpers.exercises.rules.traced import first_fault
-from helpers.kernels import sort_parts, tuned_sort
 from helpers.kernels.sort_parts import Settings, from_keys
-from helpers.kernels.tuned_sort import ORDER, PLAIN, TUNED, Version
+from helpers.kernels.tuned_sort import PLAIN, TUNED, Version
 from helpers.tracing import Access, Race, Trace
 
 Tensor = torch.Tensor
@@ -32,23 +31,15 @@ SMALL = Settings(capacity=4352, bins=1024, items=8)  # an answer must not assume
 TILE = THREADS * SMALL.items
 
 
-def _parts(version: Version, names: tuple[str, ...]) -> str:
-    return "".join(version.get(name, "") for name in names)
-
-
 def _before(*needs: str) -> str:
     """The small constants, lesson 14's functions, and the parts that an answer `needs`."""
-    return sort_parts.constants(SMALL) + _parts(TUNED, (*ORDER[: ORDER.index("KEYS") + 1], *needs))
+    return code_before("GROUP_BY_BIN", TUNED, SMALL) + code_of(TUNED, needs)
 
 
 def _check_in_the_sort(answer: Answer, name: str, version: Version = TUNED) -> None:
     """Try the answer as the part `name` of the whole sort, with the full-size constants."""
-    at, settings = ORDER.index(name), version["settings"]
-    before = sort_parts.constants(settings) + _parts(version, ORDER[:at])
-    after = _parts(version, ORDER[at + 1 :])
-    sort = (tuned_sort if "LABEL" in version else sort_parts).sample_sort
     try:
-        whole = compiled(answer, lambda kernels, x: sort(kernels, settings, x), before, after)
+        whole = in_the_sort(answer, name, version, version["settings"])
     except Wrong as fault:
         raise Wrong(f"{IN_THE_SORT}, it does not compile.", fault.detail) from None
     except worker.WorkerError as error:
@@ -98,7 +89,7 @@ def _search(kernels: Any, keys: Tensor, splitters: Tensor) -> Tensor:
 )
 def SEARCH(answer: Answer) -> str:
     def table(fanout: int, low: int, high: int) -> Tensor:
-        chosen = random_ints(fanout - 1, low, high).sort().values
+        chosen = fresh_ints(fanout - 1, low, high).sort().values
         return torch.nn.functional.pad(chosen, (0, THREADS + 1 - fanout), value=INT_MAX)
 
     def smaller(keys: Tensor, splitters: Tensor) -> Tensor:
@@ -112,9 +103,9 @@ def SEARCH(answer: Answer) -> str:
     cases = [
         (torch.tensor([5, 25, 315, 325, 655, 2535, 9999], dtype=torch.int32), tens),
         (torch.cat([tens, tens - 1, ends]), tens),
-        (random_ints(256, INT_MAX - 300, INT_MAX), table(200, INT_MAX - 300, INT_MAX)),
-        (random_ints(256, -30, 30), table(40, -20, 20)),
-        (random_ints(4096, INT_MIN, INT_MAX), table(THREADS, INT_MIN, INT_MAX)),
+        (fresh_ints(256, INT_MAX - 300, INT_MAX), table(200, INT_MAX - 300, INT_MAX)),
+        (fresh_ints(256, -30, 30), table(40, -20, 20)),
+        (fresh_ints(4096, INT_MIN, INT_MAX), table(THREADS, INT_MIN, INT_MAX)),
     ]
     *_, trace = check_cuda(
         answer, _search, cases, smaller, before=_before(), after=_CALL_SEARCH, words=words
@@ -159,13 +150,13 @@ _FAR = 70_000  # a place in `out` whose index needs more than 16 bits
 
 def _tile(n: int, fanout: int, first: int = 0) -> Case:
     """Keys, their tags, and the starts and shifts of their buckets, which begin after `first`."""
-    buckets = THREADS - 1 - random_ints(n, 0, fanout).long() * (THREADS // fanout)
+    buckets = THREADS - 1 - fresh_ints(n, 0, fanout).long() * (THREADS // fanout)
     sizes = torch.bincount(buckets, minlength=THREADS)
     starts, shuffled = sizes.cumsum(0) - sizes, torch.randperm(n)
     places = shuffled[buckets[shuffled].argsort(stable=True)].argsort()
     tags = (places - starts[buckets]) * THREADS + buckets
     shifts = first + _GAP * ((sizes > 0).cumsum(0))
-    return random_ints(n, 1, 1000 * n), tags.int(), torch.cat([starts, shifts]).int()
+    return fresh_ints(n, 1, 1000 * n), tags.int(), torch.cat([starts, shifts]).int()
 
 
 def _room_for(keys: Tensor) -> Tensor:
@@ -267,7 +258,7 @@ def SORT_SLOTS(answer: Answer) -> str:
     special: dict[int, str] = {}  # more words for the inputs from `with_key`, by their ids
 
     def with_key(key: int, position: int) -> Case:
-        keys = random_ints(520, -(2**28), 2**28)
+        keys = fresh_ints(520, -(2**28), 2**28)
         keys[position] = key
         x = from_keys(keys)
         special[id(x)] = f", and the key {key} ({x[position]:.3g}) at `in[{position}]`"
@@ -295,23 +286,19 @@ def SORT_SLOTS(answer: Answer) -> str:
         "`write_sorted` needs all the keys in `grouped`, bin by bin, and each counter of `ends` "
         "at the end of its bin.": Fault(fails_in_our_code)
     }
-
-    def check(*cases: Case, budgets: Sequence[Budget] = ()) -> list[Trace]:
-        return check_cuda(
-            answer,
-            _sort_block,
-            cases,
-            compare.sorted_copy,
-            before=before,
-            after=after,
-            mistakes=mistakes,
-            budgets=budgets,
-            mismatch=compare.sort_mismatch,
-            words=words,
-        )
-
-    check(floats(5, 1, 9), floats(1, -3, -2), floats(300, -9, -1))
-    close = check(floats(601, 4096, 4096.1), floats(601, -4096.1, -4096))
+    check = partial(
+        check_cuda,
+        answer,
+        _sort_block,
+        reference=compare.sorted_copy,
+        before=before,
+        after=after,
+        mistakes=mistakes,
+        mismatch=compare.sort_mismatch,
+        words=words,
+    )
+    check([floats(5, 1, 9), floats(1, -3, -2), floats(300, -9, -1)])
+    close = check([floats(601, 4096, 4096.1), floats(601, -4096.1, -4096)])
     # Values that no key has would widen the bins. That is still right, and far slower.
     if (loads := max(map(_count_shared_loads, close)) // 601) > 100:
         raise Wrong(
@@ -319,10 +306,10 @@ def SORT_SLOTS(answer: Answer) -> str:
             "shared memory for each key, so the bins are too wide. Do `low` and `high` come from "
             "real keys only?"
         )
-    check(*odd)
+    check(odd)
     budget = Budget("sectors_read", one_read, "Read each key once, with neighbours side by side.")
     sizes = (full * 2 // 3 + 1, full - 1, full)
-    check(*(floats(n, 1, 2) for n in sizes), budgets=[budget])
+    check([floats(n, 1, 2) for n in sizes], budgets=[budget])
     if compiled(answer, _has_local_memory, before, after).call():
         raise Wrong(
             "It is right, but an array is in local memory, and not in registers. The compiler has "
@@ -383,7 +370,7 @@ def _each_its_own(out: Tensor, takers: list[Tensor]) -> Mismatch | None:
 )
 def TAKE_TICKET(answer: Answer) -> str:
     def by_warp(warps: int) -> Tensor:
-        return random_ints(warps, THREADS - 3, THREADS + 1).repeat_interleave(32)
+        return fresh_ints(warps, THREADS - 3, THREADS + 1).repeat_interleave(32)
 
     def one_differs() -> Tensor:
         buckets = by_warp(32)
@@ -394,24 +381,20 @@ def TAKE_TICKET(answer: Answer) -> str:
         agree = (buckets.view(-1, 32).diff() == 0).all(1)
         return int(torch.where(agree, 1, 32).sum())
 
+    in_runs = [torch.arange(32, dtype=torch.int32) // run for run in (2, 4, 16)]
     cases = {
         "one warp, whose lanes all want bucket 5": torch.full((32,), 5, dtype=torch.int32),
-        "one warp, whose lanes want various buckets": random_ints(32, 0, 4),
+        "one warp, whose lanes want various buckets": fresh_ints(32, 0, 4),
         "warps whose lanes agree": by_warp(24),
         "warps in which all lanes but one agree": one_differs(),
         "warps in which all lanes but two agree": torch.tensor(
             [5, 4, 6, *[5] * 29, 5, 4, 4, *[5] * 29], dtype=torch.int32
         ),
-        "warps in which only neighbouring lanes agree": torch.cat(
-            [
-                torch.arange(32 // run, dtype=torch.int32).repeat_interleave(run)
-                for run in (2, 4, 16)
-            ]
-        ),
+        "warps in which only neighbouring lanes agree": torch.cat(in_runs),
         "warps that each want bucket 0 and one other, up to `BUCKETS`": (
             (torch.arange(32) % 2 << torch.arange(9)[:, None]).flatten().int()
         ),
-        "warps of both kinds": torch.cat([by_warp(9), random_ints(256, 0, THREADS), by_warp(3)]),
+        "warps of both kinds": torch.cat([by_warp(9), fresh_ints(256, 0, THREADS), by_warp(3)]),
     }
     names = {id(buckets): name for name, buckets in cases.items()}
     check_cuda(

@@ -8,19 +8,10 @@ from typing import Any
 import torch
 from gpusim.core.poison import is_poison
 from helpers import compare
-from helpers.exercises import (
-    Answer,
-    Case,
-    Clue,
-    Control,
-    Mistakes,
-    Wrong,
-    check_kernel,
-    exercise,
-    fresh,
-)
+from helpers.exercises import Answer, Case, Clue, Control, Mistakes, Wrong, exercise
+from helpers.exercises.cases import fresh
 from helpers.exercises.failures import NotAttempted
-from helpers.exercises.kernel_checks import check_lanes
+from helpers.exercises.kernel_checks import check_bytes, check_kernel, check_lanes
 from helpers.tracing import Trace
 
 INF = float("inf")
@@ -29,14 +20,6 @@ INF = float("inf")
 def _logits(rows: int, n: int) -> torch.Tensor:
     """Quarters from −4 to 4: easy to read, and far from any overflow."""
     return fresh(rows, n, low=-16, high=17) / 4
-
-
-def _budget(read: int, written: int, trace: Trace) -> None:
-    if trace.bytes_read > read or trace.bytes_written > written:
-        raise Wrong(
-            f"The result is right, but the budget is to read {read:,} bytes and write {written:,}.",
-            trace.traffic(),
-        )
 
 
 def _has_nans(trace: Trace, case: Case) -> bool:
@@ -90,7 +73,7 @@ def short_softmax(answer: Answer) -> str:
             _softmax,
             mistakes={_NANS: Clue(_has_nans), **mistakes},
             mismatch=partial(compare.close_mismatch, rtol=rtol, atol=1e-37),
-            also=lambda trace, case: _budget(case[0].nbytes, case[0].nbytes, trace),
+            also=lambda trace, case: check_bytes(trace, case[0].nbytes, case[0].nbytes),
         )
 
     small = torch.tensor([[0.0, 1.0, 2.0]])

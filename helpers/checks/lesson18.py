@@ -1,34 +1,25 @@
 """Exercises for "When arithmetic is the limit"."""
 
-import functools
 import math
 import random
 import re
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from helpers import compare, compiling
-from helpers.exercises import (
-    Answer,
-    Case,
-    Control,
-    Expected,
-    Mistakes,
-    Wrong,
-    check_function,
-    check_kernel,
-    check_predictions,
-    exercise,
-    fresh,
-)
+from helpers.exercises import Answer, Case, Control, Mistakes, Wrong, exercise
+from helpers.exercises.cases import fresh
+from helpers.exercises.kernel_checks import check_kernel, check_one_launch
 from helpers.exercises.long_inputs import check_grid_grows
+from helpers.exercises.value_checks import Expected, check_function, check_predictions
 from helpers.tracing import Trace
 
 # M, N and K: two that are easy to read, then each edge in turn, then many tiles.
 _SHAPES = [(2, 3, 4), (1, 1, 1), (3, 64, 64), (64, 5, 64), (64, 64, 70), (150, 270, 37)]
 _SMALLEST_TILE, _LARGEST_TILE = 32, 128 * 256  # a side, and an area
-_ROUNDING = functools.partial(compare.close_mismatch, rtol=2e-3, atol=1e-4)
+_ROUNDING = partial(compare.close_mismatch, rtol=2e-3, atol=1e-4)
 
 
 def _seconds(
@@ -97,24 +88,22 @@ def reuse_counts(answer: Answer) -> str:
             within=0.02,
         )
 
-    check_predictions(
-        answer,
-        {
-            "programs": Expected(256, "Each program has one tile of `c`."),
-            "readers of each element of a": Expected(
-                8,
-                "Which tiles of `c` depend on one row of `a`?",
-                {32: "That is the number of tiles down `c`. Do they need the same rows of `a`?"},
-            ),
-            "readers of each element of b": Expected(
-                32,
-                "Which tiles of `c` depend on one column of `b`?",
-                {8: "That is the number of tiles across `c`. Do they need the same columns?"},
-            ),
-            "FLOP per byte loaded": intensity(25.6),
-            "FLOP per byte loaded, with 64 x 64 tiles": intensity(32),
-        },
-    )
+    expected = {
+        "programs": Expected(256, "Each program has one tile of `c`."),
+        "readers of each element of a": Expected(
+            8,
+            "Which tiles of `c` depend on one row of `a`?",
+            {32: "That is the number of tiles down `c`. Do they need the same rows of `a`?"},
+        ),
+        "readers of each element of b": Expected(
+            32,
+            "Which tiles of `c` depend on one column of `b`?",
+            {8: "That is the number of tiles across `c`. Do they need the same columns?"},
+        ),
+        "FLOP per byte loaded": intensity(25.6),
+        "FLOP per byte loaded, with 64 x 64 tiles": intensity(32),
+    }
+    check_predictions(answer, expected)
     return "For the same registers, the square tile loads least."
 
 
@@ -147,31 +136,22 @@ def _check_product(
     `case_of(M, N, K, values)` makes the arguments, and `shortened` cuts their K down to 8. The
     `precise` cases go wrong if anything is rounded early.
     """
-
-    def check(cases: list[Case], controls: Mistakes) -> list[Trace]:
-        return check_kernel(
-            answer,
-            cases,
-            reference,
-            mistakes={**mistakes, **controls},
-            mismatch=_ROUNDING,
-            allow=(),
-            also=also,
-        )
-
+    check = partial(
+        check_kernel, answer, reference=reference, mismatch=_ROUNDING, allow=(), also=also
+    )
     cases = [case_of(*shape, _small) for shape in _SHAPES]
     one_step = {
         "It is right when K is so small that the loop takes one step. Look at what happens from "
         "one step to the next.": Control(shortened)
     }
-    traces = check(cases, one_step)
+    traces = check(cases, mistakes={**mistakes, **one_step})
     tamed = {
         "It is right when no value is large. Is a sum rounded to float16 before the very end?": (
             Control(lambda *tensors: tuple(x.clamp(-1, 1) for x in tensors))
         )
     }
-    check(precise, tamed)
-    check([case_of(3, 5, 40, _normal)], {})
+    check(precise, mistakes={**mistakes, **tamed})
+    check([case_of(3, 5, 40, _normal)], mistakes=mistakes)
     _check_instructions(answer, cases[-1])
     _check_tiles(traces[-1], *_SHAPES[-1])
     check_grid_grows(answer, traces, lambda n: case_of(n // 16 + 1, 1, 1, _small), reference)
@@ -293,10 +273,6 @@ def layer(answer: Answer) -> str:
     def shortened(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor) -> Case:
         return x[:, :8].contiguous(), weight[:, :8].contiguous(), bias
 
-    def one_launch(trace: Trace, case: Case) -> None:
-        if len(trace.launches) != 1:
-            raise Wrong(f"It takes {len(trace.launches)} launches, and has to take one.")
-
     epilogues = {
         "The bias is missing.": lambda total, bias: total.relu(),
         "The `relu` is missing.": lambda total, bias: total + bias,
@@ -304,7 +280,7 @@ def layer(answer: Answer) -> str:
         "The bias has to be added before the `relu`.": lambda total, bias: total.relu() + bias,
     }
     mistakes: dict[str, Callable[..., torch.Tensor]] = {
-        remark: functools.partial(_layer, epilogue=wrong) for remark, wrong in epilogues.items()
+        remark: partial(_layer, epilogue=wrong) for remark, wrong in epilogues.items()
     }
     mistakes["You read `weight` as if it were K × N, and it is N × K."] = lambda x, weight, bias: (
         _layer(x, weight.reshape(weight.shape[::-1]).T, bias)
@@ -314,5 +290,5 @@ def layer(answer: Answer) -> str:
         (x, b.T.contiguous(), torch.zeros(1).half()),
         tuple(torch.tensor(v).half() for v in ([[1, 1]], [[2048, 0.5]], [-2048])),
     ]
-    _check_product(answer, case_of, shortened, precise, _layer, mistakes=mistakes, also=one_launch)
+    _check_product(answer, case_of, shortened, precise, _layer, mistakes, also=check_one_launch)
     return "The bias and the `relu` cost no trip to memory, and the result is rounded once."

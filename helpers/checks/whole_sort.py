@@ -2,19 +2,36 @@
 
 import torch
 from helpers import compare
-from helpers.exercises import Answer, Wrong, fresh
+from helpers.exercises import Answer, Wrong
+from helpers.exercises.cases import INT_MAX, INT_MIN, fresh_ints
+from helpers.exercises.cuda_checks import compiled
 from helpers.exercises.failures import blaming_the_answer
-from helpers.kernels.sort_parts import from_keys
+from helpers.kernels import sort_parts, tuned_sort
+from helpers.kernels.sort_parts import Settings, from_keys
+from helpers.kernels.tuned_sort import ORDER, Version
 
-THREADS, INT_MIN, INT_MAX = 256, -(2**31), 2**31 - 1
+THREADS = 256
 IN_THE_SORT = "It passes the small tests. But in the whole sort, with the full-size constants"
 # An answer may wrongly use one of these to mean "no key". But every int is the key of some float,
 # and the bit pattern of another.
 _SENTINELS = torch.tensor([INT_MIN, INT_MAX, 0, -1], dtype=torch.int32)
 
 
-def random_ints(n: int, low: int, high: int) -> torch.Tensor:
-    return fresh(n, low=low, high=high, dtype=torch.int32)
+def code_of(version: Version, names: tuple[str, ...]) -> str:
+    return "".join(version.get(name, "") for name in names)
+
+
+def code_before(name: str, version: Version, settings: Settings) -> str:
+    """The constants, and the course's own C++ for the parts that come before `name`."""
+    return sort_parts.constants(settings) + code_of(version, ORDER[: ORDER.index(name)])
+
+
+def in_the_sort(answer: Answer, name: str, version: Version, settings: Settings) -> Answer:
+    """The whole sort, compiled with the answer as its part `name`."""
+    sort = (tuned_sort if "LABEL" in version else sort_parts).sample_sort
+    before = code_before(name, version, settings)
+    after = code_of(version, ORDER[ORDER.index(name) + 1 :])
+    return compiled(answer, lambda kernels, x: sort(kernels, settings, x), before, after)
 
 
 def _keys(n: int) -> torch.Tensor:
@@ -22,7 +39,7 @@ def _keys(n: int) -> torch.Tensor:
 
     No value is very common, since the time to sort a bin grows with the square of its size.
     """
-    keys = random_ints(n, INT_MIN, INT_MAX + 1)
+    keys = fresh_ints(n)
     keys[torch.randperm(n)[:40]] = int(keys[0])
     keys[n // 2 :] = keys[n // 2 :].sort().values
     return torch.cat([from_keys(_SENTINELS), _SENTINELS.view(torch.float32), from_keys(keys)])

@@ -4,7 +4,7 @@ A check runs in the caller's process. The learner's code runs only in a worker p
 
     marking, answer, failures                  run a check on an `Answer`, and give a `Verdict`
     kernel_checks, cuda_checks, value_checks   one main check for each kind of answer
-    remarks                                    explain a wrong answer
+    cases, remarks                             make inputs; explain a wrong answer
     authorship, long_inputs, torch_traffic,
     graph_events                               further things that a check can look at
     cuda_answers, cuda_edits                   host C++, which nvcc has to build
@@ -12,9 +12,10 @@ A check runs in the caller's process. The learner's code runs only in a worker p
 """
 
 from helpers.exercises.answer import Answer
+from helpers.exercises.cases import fresh
 from helpers.exercises.cuda_checks import Budget, check_cuda, compiled
 from helpers.exercises.failures import Wrong
-from helpers.exercises.kernel_checks import check_kernel, fresh
+from helpers.exercises.kernel_checks import check_kernel
 from helpers.exercises.marking import Exercise, Verdict, exercise, mark, public_check
 from helpers.exercises.remarks import ANY_FAILURE, Clue, Control, Fault, Mistakes
 from helpers.exercises.rules.calls import Case

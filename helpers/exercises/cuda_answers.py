@@ -5,7 +5,6 @@ import re
 import subprocess
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ from helpers.exercises.answer import Answer
 from helpers.exercises.cuda_checks import source_of
 from helpers.exercises.cuda_edits import missing_compiler
 from helpers.exercises.failures import Wrong
-from helpers.kernels.cuda_build import load_cuda, usable_toolkit
+from helpers.kernels.cuda_build import usable_toolkit
 
 _NOT_BUILT = (
     "Your C++ did not build. Start with the first error: the others often follow from it. "
@@ -26,30 +25,23 @@ _REFUSAL = re.compile(r"(cuda|check)\.cu(\(\d+\)|:\d+)")
 _MOST_LINES = 40
 
 
-@dataclass(frozen=True)
-class Harness:
-    """The C++ through which a check calls the learner's host function."""
+def check_compiles(answer: Answer, use: str) -> str:
+    """Raise Wrong if nvcc refuses the answer. Return why it is unmarked without a GPU.
 
-    binding: str  # registers a torch operator that calls the function
-    use: str  # compiles only if the function has the right name and types; for use without a GPU
-
-    def build(self, answer: str) -> Any:
-        return load_cuda(self.binding, answer)
-
-    def check_compiles(self, answer: Answer) -> str:
-        """Raise Wrong if nvcc refuses the answer. Return why it is unmarked without a GPU."""
-        source_of(answer)
-        if lack := missing_compiler():
-            return f"Your C++ was not compiled, so it is unmarked. {lack}"
-        try:
-            errors = answer.probe(_errors_of_nvcc, self.use, str(usable_toolkit().home))
-        except worker.WorkerError:  # none of the answer's C++ has run, so it is not to blame
-            return "The compiler did not finish here, so your C++ is unmarked."
-        if _REFUSAL.search(errors):
-            raise Wrong(_NOT_BUILT, errors)
-        if errors:
-            return f"The compiler does not work here, so your C++ is unmarked. It said: {errors}"
-        return "Your C++ compiles. Only a GPU can show whether it is right, so it is unmarked."
+    `use` is C++ that compiles only if the learner's function has the right name and types.
+    """
+    source_of(answer)
+    if lack := missing_compiler():
+        return f"Your C++ was not compiled, so it is unmarked. {lack}"
+    try:
+        errors = answer.probe(_errors_of_nvcc, use, str(usable_toolkit().home))
+    except worker.WorkerError:  # none of the answer's C++ has run, so it is not to blame
+        return "The compiler did not finish here, so your C++ is unmarked."
+    if _REFUSAL.search(errors):
+        raise Wrong(_NOT_BUILT, errors)
+    if errors:
+        return f"The compiler does not work here, so your C++ is unmarked. It said: {errors}"
+    return "Your C++ compiles. Only a GPU can show whether it is right, so it is unmarked."
 
 
 def _errors_of_nvcc(source: str, use: str, toolkit: str) -> str:

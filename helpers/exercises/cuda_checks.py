@@ -13,8 +13,9 @@ import numpy as np
 from gpusim.core.faults import Undefined
 from gpusim.core.source import Line
 from helpers.exercises.answer import Answer
+from helpers.exercises.cases import describe
 from helpers.exercises.failures import NOT_COMPILED, CannotLaunch, NotAttempted, NotCompiled, Wrong
-from helpers.exercises.kernel_checks import Case, check_kernel, describe
+from helpers.exercises.kernel_checks import Case, check_kernel
 from helpers.exercises.remarks import Mistakes, by_fault
 from helpers.exercises.rules.traced import first_fault
 from helpers.tracing import COUNTS, Access, Race, Trace

@@ -8,10 +8,11 @@ from typing import Any
 
 import torch
 from gpusim import worker
-from helpers import compare, units
+from helpers import compare
 from helpers.compare import Mismatch
 from helpers.exercises.answer import Answer
 from helpers.exercises.authorship import COPIES, check_own_work
+from helpers.exercises.cases import describe
 from helpers.exercises.failures import Wrong, blaming_the_answer, failure
 from helpers.exercises.remarks import (
     Control,
@@ -28,41 +29,12 @@ from helpers.exercises.rules.traced import check_atomic_orders, check_trace
 from helpers.tracing import Access, Launch, Trace
 from torch.utils._pytree import tree_map_only
 
-INT_MIN, INT_MAX = -(2**31), 2**31 - 1
 MOST_LANES = 1024
 _WHOLE = 64  # an input of up to this many elements is shown in full
 _NEEDS_TRIALS = (
     "It is right only in a call in which the autotuner tries its configurations. Later calls skip "
     "those trials, and `reset_to_zero=` does nothing in them."
 )
-
-
-def fresh(*shape: int, low: int = -99, high: int = 100, dtype: torch.dtype = torch.float32) -> Any:
-    """New random whole numbers on the CPU: easy to read in feedback, and exact to add up."""
-    return torch.randint(low, high, shape).to(dtype)
-
-
-def fresh_ints(*shape: int, low: int = INT_MIN, high: int = INT_MAX + 1) -> torch.Tensor:
-    """The same as int32, and by default from its whole range."""
-    return fresh(*shape, low=low, high=high, dtype=torch.int32)
-
-
-def describe(case: Case) -> str:
-    """The arguments in a few words, such as "5 float32 elements and 2.5"."""
-    parts = [_describe(value) for value in case]
-    if len(parts) > 1 and isinstance(case[0], torch.Tensor) and parts[0] == parts[1]:
-        parts[:2] = [f"two tensors of {parts[0].removeprefix('a tensor of ')}"]
-    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]])) or "no arguments"
-
-
-def _describe(value: Any) -> str:
-    if not isinstance(value, torch.Tensor):
-        return f"`{value!r}`"
-    dtype = str(value.dtype).removeprefix("torch.")
-    strides = "" if value.is_contiguous() else f" (strides {value.stride()})"
-    if value.ndim == 1:
-        return units.plural(len(value), f"{dtype} element") + strides
-    return f"a tensor of shape {tuple(value.shape)}, {dtype}{strides}"
 
 
 def check_kernel(

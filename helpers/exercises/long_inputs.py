@@ -10,8 +10,8 @@ from gpusim.core import launching
 from gpusim.core.faults import OutOfBounds, OutOfTime, Overflow
 from helpers import compare
 from helpers.exercises.answer import Answer
+from helpers.exercises.cases import Case, describe
 from helpers.exercises.failures import Wrong, blaming_the_answer
-from helpers.exercises.kernel_checks import Case, describe
 from helpers.tracing import Launch, Trace
 
 _LONGEST = 2**24

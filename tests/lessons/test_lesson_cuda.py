@@ -6,23 +6,19 @@ import pytest
 import torch
 from gpusim import worker
 from helpers import device
-from helpers.checks.lesson10 import SORT_BY_CELL_SOURCE
-from helpers.checks.lesson10_pairs import judge_pairs
+from helpers.checks.lesson10 import SORT_BY_CELL_SOURCE, judge_pairs
 from helpers.device.inspection import Finding
-from helpers.exercises import Answer, cuda_answers, cuda_edits, mark
+from helpers.exercises import Answer, cuda_answers, cuda_edits
 from helpers.exercises.cuda_edits import compile_if_edited
 from helpers.kernels import load_cuda
-from helpers.notebook.sources import answer_cell, find_lesson
-from support.answers import statements_of, strings_in, written
+from helpers.notebook.sources import find_lesson
+from support.answers import mark_edited, statements_of, strings_in
 
 NINE, TEN = strings_in("09"), strings_in("10")
 
 
 def mark_cub(old="", new=""):
-    source, name = find_lesson("10"), SORT_BY_CELL_SOURCE.name
-    text = answer_cell(source, name).solution()
-    assert old in text
-    return mark(SORT_BY_CELL_SOURCE, written(source, name, text.replace(old, new)))
+    return mark_edited(find_lesson("10"), SORT_BY_CELL_SOURCE.name, (old, new))
 
 
 @pytest.fixture

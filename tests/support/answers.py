@@ -5,6 +5,7 @@ import runpy
 
 from helpers.checks import exercises_of
 from helpers.course.answers import definition_of
+from helpers.exercises import mark
 from helpers.notebook.sources import answer_cell, find_lesson, lesson_sources, read_cells
 from helpers.notebook.statements import statements_in
 
@@ -39,6 +40,15 @@ def written(source, name, text):
     cells = [cell for cell in read_cells(source) if cell.kind == "code"]
     before = cells[: cells.index(answer_cell(source, name))]
     return definition_of(name, statements_in([*(cell.starter() for cell in before), text]))
+
+
+def mark_edited(source, name, *edits, seed=None):
+    """The verdict on the solution to `name`, after each (old, new) replacement in its cell."""
+    text = answer_cell(source, name).solution()
+    for old, new in edits:
+        assert old in text
+        text = text.replace(old, new)
+    return mark(exercises_of(source)[name], written(source, name, text), seed)
 
 
 def statements_of(lesson):
