@@ -55,7 +55,7 @@ def verdict_on(source, exercise, mutant):
     return mark(Hurried(**vars(exercise)), written(source, exercise.name, mutant.text))
 
 
-def examine(source, exercise, chosen, show_reasons):
+def examine(source, exercise, pattern, show_reasons):
     """Print what differs from the list of survivors, and return the counts."""
     known, counts, reasons = explained(source, exercise), Counter(), defaultdict(list)
     every = mutants_of(source, exercise)
@@ -63,7 +63,7 @@ def examine(source, exercise, chosen, show_reasons):
     for change in known.keys() - {mutant.change for mutant in every}:
         counts["unexpected"] += 1
         print(f"# listed, but no longer a mutant: {change}")
-    for mutant in filter(chosen, every):
+    for mutant in (mutant for mutant in every if re.search(pattern, mutant.change)):
         verdict = verdict_on(source, exercise, mutant)
         counts["tried"] += 1
         counts["killed" if verdict.status == "wrong" else "survived"] += 1
@@ -76,10 +76,8 @@ def examine(source, exercise, chosen, show_reasons):
             if verdict.status == "wrong":
                 print(f"# listed, but refused: {mutant.change}\n#   {verdict.message}", flush=True)
             else:
-                print(
-                    f'{json.dumps(mutant.change, ensure_ascii=False)} = ""  # {verdict.status}',
-                    flush=True,
-                )
+                key = json.dumps(mutant.change, ensure_ascii=False)
+                print(f'{key} = ""  # {verdict.status}', flush=True)
     if show_reasons:
         for reason, changes in sorted(reasons.items()):
             print(f"# {reason}", *changes, sep="\n#     ", flush=True)
@@ -97,15 +95,10 @@ def main():
         parser.error(f"there is no lesson {min(unknown)}")
     counts = Counter()
     for source, exercise in EXERCISES:
-        named = source.name[:2] in (options.lessons or SOURCES)
-        if (
-            named
-            and exercise.name in (options.exercise or [exercise.name])
-            and not exercise.needs_gpu
-        ):
-            counts += examine(
-                source, exercise, lambda m: re.search(options.match, m.change), options.reasons
-            )
+        in_lessons = not options.lessons or source.name[:2] in options.lessons
+        named = not options.exercise or exercise.name in options.exercise
+        if in_lessons and named and not exercise.needs_gpu:
+            counts += examine(source, exercise, options.match, options.reasons)
     kinds = ("tried", "killed", "survived", "unexpected")
     print("\n#", ", ".join(f"{counts[kind]:,} {kind}" for kind in kinds))
     return 1 if counts["unexpected"] else 0

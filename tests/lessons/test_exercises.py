@@ -8,7 +8,7 @@ from helpers.checks import exercises_of
 from helpers.exercises import Answer, mark
 from helpers.notebook.answer_source import AnswerSource
 from helpers.notebook.sources import answer_cell, read_cells
-from support.answers import EXERCISES, SOURCES, right_answers, written, wrong_answers
+from support.answers import EXERCISES, SOURCES, mark_edited, right_answers, written, wrong_answers
 
 QUICK_LESSONS = ("01", "03", "05", "09", "11")  # between them, they use each kind of check
 
@@ -34,12 +34,8 @@ EACH_RIGHT = [
 ]
 
 
-def mark_edited(source, exercise, old, new):
-    solution = answer_cell(source, exercise.name).solution()
-    for before, after in zip(old, new, strict=True) if isinstance(old, tuple) else [(old, new)]:
-        assert before in solution
-        solution = solution.replace(before, after)
-    return mark(exercise, written(source, exercise.name, solution))
+def edits(old, new):
+    return zip(old, new, strict=True) if isinstance(old, tuple) else [(old, new)]
 
 
 @pytest.mark.parametrize(("source", "exercise"), EACH)
@@ -85,7 +81,7 @@ def test_a_result_of_another_form_is_wrong_and_breaks_no_check(source, exercise)
 
 @pytest.mark.parametrize(("source", "exercise", "old", "new", "diagnosis"), EACH_WRONG)
 def test_wrong_answer_gets_its_diagnosis(source, exercise, old, new, diagnosis):
-    verdict = mark_edited(source, exercise, old, new)
+    verdict = mark_edited(source, exercise.name, *edits(old, new))
     assert verdict.status == "wrong", verdict
     assert re.search(diagnosis, repr(verdict), re.DOTALL), verdict
     if source.name < "05":
@@ -95,7 +91,7 @@ def test_wrong_answer_gets_its_diagnosis(source, exercise, old, new, diagnosis):
 @pytest.mark.parametrize(("source", "exercise", "old", "new"), EACH_RIGHT)
 @pytest.mark.slow
 def test_other_right_answer_passes(source, exercise, old, new):
-    verdict = mark_edited(source, exercise, old, new)
+    verdict = mark_edited(source, exercise.name, *edits(old, new))
     assert verdict.passed, verdict
 
 

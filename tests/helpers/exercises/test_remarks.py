@@ -6,7 +6,6 @@ import pytest
 import torch
 import triton
 import triton.language as tl
-from helpers.checks import exercises_of
 from helpers.exercises import (
     Clue,
     Control,
@@ -17,17 +16,12 @@ from helpers.exercises import (
     exercise,
     mark,
 )
-from helpers.notebook.sources import answer_cell, find_lesson
-from support.answers import written
+from helpers.notebook.sources import find_lesson
+from support.answers import mark_edited
 
 
 def verdict(lesson, name, *edits, seed=None):
-    source = find_lesson(lesson)
-    text = answer_cell(source, name).solution()
-    for old, new in edits:
-        assert old in text
-        text = text.replace(old, new)
-    return mark(exercises_of(source)[name], written(source, name, text), seed)
+    return mark_edited(find_lesson(lesson), name, *edits, seed=seed)
 
 
 def marked(answer, check, *args, **options):
@@ -150,6 +144,14 @@ def test_remark_is_said_when_nothing_else_fits():
     result = marked(relu, check_kernel, VECTORS, torch.abs, remark="Mind the sign.")
     assert result.message.endswith("Mind the sign.")
     assert "input    [-1.0, -2.0]" in result.detail
+
+
+@pytest.mark.parametrize(
+    "evidence", [{"mistakes": {"FITS": torch.relu}}, {"controls": {"FITS": lambda x: (x.abs(),)}}]
+)
+def test_remark_gives_way_to_evidence(evidence):
+    result = marked(relu, check_kernel, VECTORS, torch.abs, remark="GUESS", **evidence)
+    assert re.findall("[A-Z]{4,}", result.message) == ["FITS"]
 
 
 @pytest.mark.parametrize(
