@@ -13,8 +13,9 @@ import numpy as np
 from gpusim.core.faults import Undefined
 from gpusim.core.source import Line
 from helpers.exercises.answer import Answer
+from helpers.exercises.cases import describe
 from helpers.exercises.failures import NOT_COMPILED, CannotLaunch, NotAttempted, NotCompiled, Wrong
-from helpers.exercises.kernel_checks import Case, check_kernel, describe
+from helpers.exercises.kernel_checks import Case, check_kernel
 from helpers.exercises.remarks import Mistakes, by_fault
 from helpers.exercises.rules.traced import first_fault
 from helpers.tracing import COUNTS, Access, Race, Trace
@@ -203,17 +204,16 @@ def _text(source: Any) -> str | None:
 
 def _compiler_says(answer: Answer, *sources: str) -> tuple[str, str]:
     """The compiler's errors and its warnings."""
-    errors, warnings = answer.worker.call(_compile, sources, timeout=_COMPILE_SECONDS)
-    return _in_plain_words(errors), _in_plain_words(warnings)
+    return answer.worker.call(_compile, sources, timeout=_COMPILE_SECONDS)
 
 
 def _compile(sources: tuple[str, ...]) -> tuple[str, str]:
     from helpers.cuda_cpp import CompileError, builds  # only a worker needs the compiler
 
     try:
-        return "", builds.build(sources).output.warnings
+        return "", _in_plain_words(builds.build(sources).output.warnings)
     except CompileError as error:
-        return str(error), ""
+        return _in_plain_words(str(error)), ""
 
 
 def _run(run: Callable[..., Any], sources: tuple[str, ...], *args: Any) -> Any:
