@@ -11,7 +11,7 @@ ROWS = [
     "gpusim.fake_torch_cuda",
     "gpusim.triton_ir gpusim.ptx",
     "gpusim.worker",
-    "helpers.device helpers.units helpers.paths helpers.files",
+    "helpers.device helpers.units helpers.paths helpers.files helpers.lazy",
     "helpers.kernels",
     "helpers.show",
     "helpers.compare helpers.distributions helpers.draw helpers.inputs helpers.problems",
@@ -78,4 +78,5 @@ def test_every_module_has_a_row():
 def test_kernels_import_only_the_device_and_errors():
     modules = (module for module in FILES if part_of(module) == "helpers.kernels")
     outside = {name for m in modules for name in IMPORTS[m] if part_of(name) != "helpers.kernels"}
-    assert outside == {"gpusim.core.errors", *filter(lambda name: "helpers.device" in name, FILES)}
+    assert set(map(part_of, outside)) == {"gpusim.core", "helpers.device", "helpers.lazy"}
+    assert {name for name in outside if name.startswith("gpusim")} == {"gpusim.core.errors"}

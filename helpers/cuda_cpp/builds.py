@@ -8,7 +8,7 @@ from functools import cached_property
 from gpusim.core import hardware
 from gpusim.ptx.program import Program, demangled
 from gpusim.ptx.ptx_parser import Module
-from helpers.cuda_cpp import nvrtc, signatures
+from helpers.cuda_cpp import compiler, signatures
 from helpers.cuda_cpp.resources import Resources
 from helpers.cuda_cpp.signatures import Parameter
 
@@ -19,10 +19,10 @@ class Build:
     """`instance` is a template's, such as "count<16>", which is then made too."""
 
     def __init__(self, sources: tuple[str, ...], arch: int, instance: str = "") -> None:
-        self.sources, self.arch, self._text = sources, arch, nvrtc.joined(sources)
+        self.sources, self.arch, self._text = sources, arch, compiler.joined(sources)
         self._asked = (instance, _probe_for(instance)) if instance else ()
         options = (f"-arch=sm_{arch}", "--ptxas-options=-v")
-        self.output = nvrtc.compile_text(self._text, options, self._asked)
+        self.output = compiler.compile_text(self._text, options, self._asked)
         self.hash = hashlib.sha256(self.output.ptx.encode()).hexdigest()
         self.symbols: dict[str, list[str]] = {}  # by the kernel's name; several if it is overloaded
         if instance:
@@ -38,7 +38,7 @@ class Build:
             output, probe = self.output, _probe_for(name)
             if not self._asked:
                 options = (f"-arch=compute_{self.arch}",)
-                output = nvrtc.compile_text(self._text, options, (probe,))
+                output = compiler.compile_text(self._text, options, (probe,))
             symbol = output.symbols[probe]
         return signatures.parameters(demangled(symbol), name, self._text)
 
@@ -69,8 +69,8 @@ class Build:
             inline = "inline __attribute__((used)) __global__"
             text = _GLOBAL.sub(lambda found: found[0] if found[1] else inline, self._text)
             options = (f"-arch=compute_{self.arch}", "-rdc=true", "-w")
-            ptx = nvrtc.compile_text(text, options, self._asked[:1]).ptx
-        return Module(ptx, nvrtc.cached_files(self.sources))
+            ptx = compiler.compile_text(text, options, self._asked[:1]).ptx
+        return Module(ptx, compiler.cached_files(self.sources))
 
     def program(self, name: str) -> Program:
         if name not in self._programs:

@@ -15,7 +15,7 @@ from typing import Any
 import torch
 from cuda.bindings import driver
 from gpusim.ptx.program import demangled
-from helpers.cuda_cpp import builds, nvrtc, signatures
+from helpers.cuda_cpp import builds, compiler, signatures
 
 
 def call_driver(function: Any, *args: Any) -> Any:
@@ -34,7 +34,7 @@ def open_card() -> str:
     return "-arch=sm_{}{}".format(*torch.cuda.get_device_capability())
 
 
-def load_module(output: nvrtc.Output) -> Any:
+def load_module(output: compiler.Output) -> Any:
     return call_driver(driver.cuModuleLoadData, output.cubin)
 
 
@@ -76,9 +76,9 @@ class Kernels:
     """The kernels of some CUDA C++, by name. They are compiled when they are first asked for."""
 
     def __init__(self, sources: tuple[str, ...]) -> None:
-        self._text = nvrtc.joined(sources)
+        self._text = compiler.joined(sources)
         self._kernels: dict[str, Kernel] = {}
-        self._modules: dict[nvrtc.Output, Any] = {}
+        self._modules: dict[compiler.Output, Any] = {}
 
     def __getitem__(self, name: str) -> Kernel:
         if name not in self._kernels:
@@ -92,7 +92,7 @@ class Kernels:
         return kernel
 
     def _load(self, name: str) -> Kernel:
-        compile_with = functools.partial(nvrtc.compile_text, self._text, (open_card(),))
+        compile_with = functools.partial(compiler.compile_text, self._text, (open_card(),))
         output, probe = compile_with(), builds._probe_for(name)
         for symbol in re.findall(r"\.entry\s+([\w$]+)", output.ptx):
             if signatures.name_in(demangled(symbol)).replace(" ", "") == name.replace(" ", ""):

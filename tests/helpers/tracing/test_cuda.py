@@ -15,7 +15,7 @@ from gpusim.core.errors import Unavailable
 from gpusim.core.faults import KernelFault, OutOfBounds, Undefined
 from gpusim.ptx import machine
 from helpers import DEVICE
-from helpers.cuda_cpp import CompileError, nvrtc
+from helpers.cuda_cpp import CompileError, compiler
 from helpers.cuda_cpp.resources import Limits, Resources
 from support.cuda_text import kernel, run, tensors
 
@@ -175,8 +175,8 @@ def test_a_t4_gives_out_shared_memory_in_larger_steps():
 
 
 def test_a_compiler_without_memory_does_not_blame_the_text(monkeypatch):
-    status = nvrtc.nvrtc.nvrtcResult.NVRTC_ERROR_OUT_OF_MEMORY
-    monkeypatch.setattr(nvrtc.nvrtc, "nvrtcCompileProgram", lambda *args: (status,))
+    status = compiler.nvrtc.nvrtcResult.NVRTC_ERROR_OUT_OF_MEMORY
+    monkeypatch.setattr(compiler.nvrtc, "nvrtcCompileProgram", lambda *args: (status,))
     with pytest.raises(Unavailable, match="OUT_OF_MEMORY"):
         helpers.cuda("__global__ void never_compiled() {}")
 
