@@ -17,12 +17,10 @@ from unittest import mock
 
 import torch
 from helpers import device
-from helpers.kernels import fast_sort, sort, sort_engine, sort_plans, topk
+from helpers.kernels import fast, fast_sort, sort, sort_engine, sort_plans, sort_routes, topk
 from support.sort_cases import keys
 from tabulate import tabulate
 
-K = 50  # for topk
-FUNCTIONS = {"fast_sort": lambda x: fast_sort(x[0]), "sort": sort, "topk": lambda x: topk(x, K)}
 STALL_CYCLES = 400_000  # the GPU waits this long before each call, so that the host stays ahead
 
 
@@ -31,6 +29,12 @@ class Case(NamedTuple):
     function: str = "fast_sort"
     rows: int = 1
     distribution: str = "normal"
+    k: int = 50  # for topk
+
+    def call(self, x):
+        if self.function == "topk":
+            return topk(x, self.k)
+        return sort(x) if self.function == "sort" else fast_sort(x[0])
 
 
 def cases(*sizes, **options):
@@ -62,6 +66,9 @@ SWEEPS = {
         [2, 5, 10],
         cases(1 / 3, 1 / 4, 1 / 5, 1 / 8, function="sort", rows=4000),
     ),
+    "WARP_MAX_K": ([8, 16, 32], cases(1 / 128, 1 / 32, function="topk", rows=2000, k=16)),
+    "WARP_MANY_ROWS": ([4096, 8192, 32_768], cases(1 / 1024, function="topk", rows=12_000, k=2)),
+    "WARP_MIN_KEYS_PER_RESULT": ([2, 4, 8], cases(1 / 256, function="topk", rows=60_000, k=12)),
     "KEYS_PER_TOPK_SAMPLE": ([16, 64, 256], cases(4, 16, function="topk", rows=64)),
 }
 
@@ -72,13 +79,13 @@ def engine_for(function):
 
 
 def plan_for(case, n):
-    """What `sort_engine` will ask `sort_plans` for, with the constants as they are now."""
-    sort_plans.plan.cache_clear()
-    sort_plans.selection_plan.cache_clear()
+    """What the sorts will ask `sort_plans` for, with the constants as they are now."""
     engine = engine_for(case.function)
     shape = engine.shape
+    if case.function == "topk" and n <= shape.capacity:
+        return sort_plans.suits_a_warp(n, case.rows, case.k)
     if case.function == "topk":
-        return sort_plans.selection_plan(n, K, shape.threads, shape.items)
+        return sort_plans.selection_plan(n, case.k, shape.threads, shape.items)
     if n <= shape.capacity:
         resident = shape.blocks * engine.multiprocessors
         return sort_plans.rows_per_block(n, case.rows, shape.capacity, resident)
@@ -110,7 +117,9 @@ def row_for(constant, values, case):
     for value in values:
         with mock.patch.object(sort_plans, constant, value):
             same_plan = plan_for(case, n) == present_plan
-            times = microseconds(FUNCTIONS[case.function], x)
+            fast._launch.cache_clear()
+            sort_routes.route.cache_clear()
+            times = microseconds(case.call, x)
         error = statistics.stdev(times) / len(times) ** 0.5
         mark = "*" if value == present else "=" if same_plan else ""
         row.append(f"{statistics.mean(times):.1f} ± {error:.1f} {mark}")

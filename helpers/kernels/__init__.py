@@ -3,7 +3,8 @@
 - The imports below give each public kernel's module. All of them check arguments with `contract`.
 - The CUDA C++ is in csrc/, and `cuda_build` compiles it.
 - `fast_sort`, `sort`, `argsort` and `topk` share the kernels that `sort_engine` launches. Start at
-  csrc/fast_sort/interface.h. `sort_plans` and `block_shapes` hold their tuning.
+  csrc/fast_sort/interface.h. `sort_plans` and `block_shapes` hold their tuning, and `sort_routes`
+  chooses among them.
 - `team`, `sort_parts` and `tuned_sort` are the teaching sort of lessons 14, 15 and 16.
 """
 

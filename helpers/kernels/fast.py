@@ -4,12 +4,14 @@ Each level of the plan samples the keys and splits them into buckets. Once the b
 enough, one block sorts each in shared memory.
 """
 
+import functools
 from collections.abc import Sequence
 
 import torch
 from helpers import device
 from helpers.kernels import contract, sort_engine, sort_plans
 from helpers.kernels.cub import cub_sort
+from helpers.kernels.sort_engine import Launch
 from helpers.kernels.sort_plans import Level
 
 OWN_TYPES = (torch.float32, torch.int32, torch.float64, torch.int64)  # the others go to CUB
@@ -45,6 +47,11 @@ def sort_with_plan(
         x = x.contiguous()
         result = contract.destination(out, x)
         if x.numel():
-            engine = sort_engine.engine(x.get_device(), x.element_size(), x.element_size())
-            engine.sort(x.view(1, -1, 1), result.view(1, -1, 1), levels=levels)
+            levels = None if levels is None else tuple(Level(*level) for level in levels)
+            _launch(x.get_device(), x.element_size(), x.numel(), levels)(x, result)
         return contract.deliver(result, out)
+
+
+@functools.lru_cache(4096)  # a launch holds no memory on the GPU
+def _launch(card: int, key_bytes: int, n: int, levels: tuple[Level, ...] | None) -> Launch:
+    return sort_engine.engine(card, key_bytes, key_bytes).sort(n, levels=levels)

@@ -1,7 +1,11 @@
-"""Build the kernels of csrc/fast_sort/ for one width of key and one card, and launch them."""
+"""Build the kernels of csrc/fast_sort/ for one width of key and one card, and launch them.
+
+An `Engine` chooses an operator of binding.cpp for the sizes of a task, and binds its plan. A caller
+who keeps that `Launch` plans only once.
+"""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +16,9 @@ from helpers.kernels.cuda_build import load_files
 from helpers.kernels.sort_plans import Level, Selection
 
 MAX_KEYS = 2**31 - 1  # in one launch
+# With indices, it takes k, dim, `x` and `descending`, and returns the values and the indices.
+# Without, it takes `x` and the tensor to fill.
+Launch = Callable[..., Any]
 
 
 @dataclass(frozen=True)
@@ -21,59 +28,44 @@ class Engine:
     ops: Any  # the operators of binding.cpp
     shape: Shape
     multiprocessors: int
+    with_indices: bool
 
     @property
     def capacity(self) -> int:
         return self.shape.capacity
 
-    def sort(
-        self,
-        x: torch.Tensor,
-        values: torch.Tensor,
-        indices: torch.Tensor | None = None,
-        descending: bool = False,
-        levels: Sequence[Level] | None = None,
-    ) -> None:
-        """Sort the middle one of the three dimensions of `x` into the results. All are contiguous.
-
-        For rows that fit in a block, the last dimension may be longer than 1, and the results may
-        be shorter than the rows.
-        """
-        outer, n, inner = x.shape
+    def sort(self, n: int, rows: int = 1, levels: Sequence[Level] | None = None) -> Launch:
+        """Rows that are longer than a block must not be interleaved."""
         if levels is None:
-            levels = sort_plans.plan(n, outer, self.capacity, distinct=indices is not None)
-        if not levels:
-            resident = self.shape.blocks * self.multiprocessors
-            each = sort_plans.rows_per_block(n, outer * inner, self.capacity, resident)
-            self.ops.short_rows(x, values, indices, descending, each)
-            return
-        numbers = [number for level in levels for number in level]
-        workspace = x.new_empty(self.ops.long_rows_workspace(outer, n, numbers), dtype=torch.uint8)
-        self.ops.long_rows(x, values, indices, descending, numbers, workspace)
+            levels = sort_plans.plan(n, rows, self.capacity, distinct=self.with_indices)
+        if levels:
+            return _bound(self.ops.long_rows, [number for level in levels for number in level])
+        resident = self.shape.blocks * self.multiprocessors
+        each = sort_plans.rows_per_block(n, rows, self.capacity, resident)
+        return _bound(self.ops.short_rows, [each])
 
     def can_select(self, k: int) -> bool:
         """Whether `select` can find `k` keys. `select_first` in launch.cu has the same limit."""
         return 3 * k <= self.capacity
 
-    def select(
-        self,
-        x: torch.Tensor,
-        values: torch.Tensor,
-        indices: torch.Tensor,
-        descending: bool,
-        plan: Selection | None = None,
-    ) -> None:
-        """Top-k: give each row of the results the first keys of that row of `x`, in order."""
-        (rows, n, _), k = x.shape, values.shape[1]
+    def select(self, n: int, k: int, plan: Selection | None = None) -> Launch:
+        """Top-k of long rows that are not interleaved."""
         plan = plan or sort_plans.selection_plan(n, k, self.shape.threads, self.shape.items)
-        workspace = x.new_empty(self.ops.select_workspace(rows, plan), dtype=torch.uint8)
-        self.ops.select(x, values, indices, descending, plan, workspace)
+        return _bound(self.ops.select, list(plan))
+
+    def warp_select(self) -> Launch:
+        """Top-k of short rows that are not interleaved, within `sort_plans.suits_a_warp`."""
+        return _bound(self.ops.warp_select, [])
 
 
-def with_indices(x: torch.Tensor, n: int) -> Engine:
-    """The engine whose keys are the narrowest that hold a value of `x` and an index below `n`."""
-    bits = 8 * x.element_size() + max(n - 1, 1).bit_length()
-    return engine(x.get_device(), x.element_size(), 4 if bits <= 32 else 8 if bits <= 64 else 16)
+def _bound(operator: Any, plan: list[int]) -> Launch:
+    return functools.partial(operator.op, plan)  # `op` is the C++ function inside the Python object
+
+
+def with_indices(card: int, dtype: torch.dtype, n: int) -> Engine:
+    """The engine whose keys are the narrowest that hold a `dtype` and an index below `n`."""
+    bits = 8 * dtype.itemsize + max(n - 1, 1).bit_length()
+    return engine(card, dtype.itemsize, 4 if bits <= 32 else 8 if bits <= 64 else 16)
 
 
 @functools.cache
@@ -82,7 +74,7 @@ def engine(card: int, element_bytes: int, key_bytes: int) -> Engine:
     contract.check_card(card)
     properties, shape = torch.cuda.get_device_properties(card), shape_on(card, key_bytes)
     ops = build(element_bytes, key_bytes, shape, [10 * properties.major + properties.minor])
-    return Engine(ops, shape, properties.multi_processor_count)
+    return Engine(ops, shape, properties.multi_processor_count, key_bytes > element_bytes)
 
 
 def shape_on(card: int, key_bytes: int) -> Shape:

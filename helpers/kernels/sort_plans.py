@@ -8,7 +8,6 @@ A constant whose comment gives no derivation is a matter of speed, and can only 
 GPU, `python tests/tune_fast_sort.py` times each such constant at other values.
 """
 
-import functools
 import math
 from typing import NamedTuple
 
@@ -55,6 +54,12 @@ SEVEN_STEP_FANOUT = 2**7
 # ---- Short rows, and top-k ----
 
 MIN_ROWS_TO_SHARE_A_BLOCK = 5  # if fewer rows fit in a block, each row gets a block of its own
+# A warp can find the first k of a short row, in a time that grows with k. A block's sort takes the
+# same time for any k. It starts more slowly, but it wastes no lanes on very short rows.
+WARP_CAPACITY = 512  # keys, as in warp_select.cuh
+WARP_MAX_K = 16  # the kernel can go up to 32
+WARP_MANY_ROWS = 8192  # from here on, throughput matters more than a quick start
+WARP_MIN_KEYS_PER_RESULT = 4  # among many rows
 KEYS_PER_TOPK_SAMPLE = 64  # the aim, until each thread draws as many keys as it can hold
 # If the threshold lets fewer than k keys pass, one block has to read the whole row again.
 TOPK_MISS_CHANCE = 1e-7  # for each row
@@ -74,7 +79,6 @@ class Selection(NamedTuple):
     room: int  # for the keys of a row that pass the threshold
 
 
-@functools.lru_cache(256)
 def plan(
     n: int, rows: int = 1, capacity: int = CAPACITY, distinct: bool = False
 ) -> tuple[Level, ...]:
@@ -126,7 +130,12 @@ def rows_per_block(n: int, rows: int, capacity: int, resident: int) -> int:
     return 1 if fit < MIN_ROWS_TO_SHARE_A_BLOCK else min(fit, math.ceil(rows / resident))
 
 
-@functools.lru_cache(256)
+def suits_a_warp(n: int, rows: int, k: int) -> bool:
+    """Whether warps find the first `k` of these rows of `n` sooner than a block's sort does."""
+    wastes_lanes = n < max(32, WARP_MIN_KEYS_PER_RESULT * k)
+    return n <= WARP_CAPACITY and k <= WARP_MAX_K and not (wastes_lanes and rows >= WARP_MANY_ROWS)
+
+
 def selection_plan(n: int, k: int, threads: int, items: int) -> Selection:
     """For the first `k` of a row of `n`, with blocks of `threads` that hold `items` keys each."""
     samples = min(math.ceil(n / KEYS_PER_TOPK_SAMPLE / threads), items)

@@ -1,139 +1,214 @@
 """`sort`, `argsort` and `topk`: stable, for any shape, and registered as PyTorch operators.
 
-They give what `torch.sort(stable=True)` gives on a CPU, where they also send CPU tensors.
+They take torch's arguments, and give what `torch.sort(stable=True)` gives on a CPU.
+
+The operators are written in Python, and the way through torch's dispatcher to one takes longer than
+a small sort does. So a call takes that way only if some part of torch has to see it.
 """
 
-import math
+import functools
 import numbers
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import torch
-from helpers.kernels import contract, sort_engine
+from helpers.kernels import contract, sort_routes
 from helpers.kernels.contract import Sorted
+from helpers.kernels.sort_routes import Pair
 
-SORTABLE = (*contract.KEY_TYPES, torch.int16, torch.int8, torch.uint8, torch.bool)
-_LONGEST_ROW_OF_BYTES = 2**24  # beyond this, a byte and its index need a 64-bit key
-Pair = tuple[torch.Tensor, torch.Tensor]
+SORTABLE = (
+    *contract.KEY_TYPES,
+    *(torch.int16, torch.int8, torch.uint64, torch.uint32, torch.uint16, torch.uint8, torch.bool),
+)
+Integer = int | torch.Tensor
+Result = TypeVar("Result")
+_TORCHS_NAMES = {"input": "x", "axis": "dim"}
 
 
-def sort(x: torch.Tensor, dim: int = -1, descending: bool = False) -> Sorted:
+def _with_torchs_names(function: Callable[..., Result]) -> Callable[..., Result]:
+    """Also accept the other names that torch has for some arguments."""
+
+    @functools.wraps(function)
+    def call(*arguments: Any, **named: Any) -> Result:
+        if named:
+            named = {_TORCHS_NAMES.get(name, name): value for name, value in named.items()}
+        return function(*arguments, **named)
+
+    return call
+
+
+@_with_torchs_names
+def sort(
+    x: torch.Tensor,
+    dim: Integer = -1,
+    descending: bool = False,
+    *,
+    stable: bool | None = True,
+    out: Sequence[torch.Tensor] | None = None,
+) -> Sorted:
     """`x` sorted along `dim`, and the int64 index that each value came from.
 
-    Equal values keep their order. NaNs count as equal, and as larger than everything else.
+    Equal values keep their order, whatever `stable` says. NaNs count as equal, and as larger than
+    everything else.
     """
-    _check(x, dim)
-    return Sorted(*torch.ops.add2sort.sort.default(x, dim, descending))
+    return _values_and_indices(x, None, dim, descending, out)
 
 
-def argsort(x: torch.Tensor, dim: int = -1, descending: bool = False) -> torch.Tensor:
+@_with_torchs_names
+def argsort(
+    x: torch.Tensor,
+    dim: Integer = -1,
+    descending: bool = False,
+    *,
+    stable: bool | None = True,
+    out: torch.Tensor | None = None,
+) -> torch.Tensor:
     """The indices of `sort`."""
-    _check(x, dim)
-    return torch.ops.add2sort.argsort.default(x, dim, descending)
-
-
-def topk(x: torch.Tensor, k: int, dim: int = -1, largest: bool = True) -> Sorted:
-    """The first `k` of `sort(x, dim, descending=largest)`, without sorting the rest."""
-    _check(x, dim, k)
-    return Sorted(*torch.ops.add2sort.topk.default(x, k, dim, largest))
-
-
-def _check(x: torch.Tensor, dim: int, k: int = 0) -> None:
-    contract.check_tensor("x", x, SORTABLE)
-    if x.device.type not in ("cpu", "cuda", "meta"):
-        raise ValueError(f"x is on device {x.device}; it must be on the CPU or an NVIDIA GPU")
-    for name, number in (("dim", dim), ("k", k)):
-        if isinstance(number, bool) or not isinstance(number, (numbers.Integral, torch.SymInt)):
-            raise TypeError(f"{name} must be an integer, not {type(number).__name__}")
-    if not -max(x.ndim, 1) <= dim < max(x.ndim, 1):
-        raise ValueError(f"dim is {dim}, but x has shape {tuple(x.shape)}")
-    if _length(x, dim) > sort_engine.MAX_KEYS:
-        raise ValueError(f"dim {dim} has {_length(x, dim)} values; the limit is 2**31 - 1")
-    if not 0 <= k <= _length(x, dim):
-        raise ValueError(f"k is {k}, but dim {dim} of x has {_length(x, dim)} values")
-
-
-def _length(x: torch.Tensor, dim: int) -> int:
-    return x.shape[dim] if x.ndim else 1
-
-
-def _results(x: torch.Tensor, k: int, dim: int, descending: bool = False) -> Pair:
-    """Empty values and indices for the first `k`. `torch.compile` uses this as the fake kernel."""
-    shape = list(x.shape)
-    if shape:
-        shape[dim] = k
-    return x.new_empty(shape), x.new_empty(shape, dtype=torch.int64)
-
-
-def _first(x: torch.Tensor, k: int, dim: int, descending: bool) -> Pair:
-    """The first `k` values of `x` sorted along `dim`, and their indices."""
-    _check(x, dim, k)
-    values, indices = _results(x, k, dim)
-    if values.numel():
-        outer = math.prod(x.shape[:dim]) if x.ndim else 1
-        results = values.view(outer, k, -1), indices.view(outer, k, -1)
-        _fill(x.detach().reshape(outer, _length(x, dim), -1), *results, descending)
-    return values, indices
-
-
-def _fill(x: torch.Tensor, values: torch.Tensor, indices: torch.Tensor, descending: bool) -> None:
-    """Sort the middle one of three dimensions, and keep as much as the results have room for."""
-    (_, n, inner), k = x.shape, values.shape[1]
-
-    def copy(results: Iterable[torch.Tensor]) -> None:
-        for target, result in zip((values, indices), results, strict=True):
-            target.copy_(result)
-
-    # torch's radix sort, which is CUB's, needs only one pass for keys of one byte.
-    if k == n and (not x.is_cuda or (x.element_size() == 1 and n > _LONGEST_ROW_OF_BYTES)):
-        torch.sort(x, dim=1, descending=descending, stable=True, out=(values, indices))
-        return
-    engine = sort_engine.with_indices(x, n) if x.is_cuda else None
-    if engine is None or (k < n and n > engine.capacity and not engine.can_select(k)):
-        copy(result[:, :k] for result in _first(x, n, 1, descending))
-    elif inner > 1 and (n > engine.capacity or x.numel() > sort_engine.MAX_KEYS):
-        copy(result.transpose(1, 2) for result in _first(x.transpose(1, 2), k, 2, descending))
-    elif x.numel() > sort_engine.MAX_KEYS:
-        parts = (tensor.split(sort_engine.MAX_KEYS // n) for tensor in (x, values, indices))
-        for some, its_values, its_indices in zip(*parts, strict=True):
-            _fill(some, its_values, its_indices, descending)
-    elif k < n and n > engine.capacity:
-        engine.select(x.contiguous(), values, indices, descending)
+    dim, descending = _checked(x, dim, descending)
+    if _is_intercepted(x):
+        indices = _ops.argsort.default(x, dim, descending)
     else:
-        engine.sort(x.contiguous(), values, indices, descending)
+        _, indices = sort_routes.first(x, None, dim, descending)
+    return indices if out is None else _deliver([indices], [out])[0]
 
 
-def _differentiable(operator: Any) -> Callable[..., Pair]:
-    """The operator as autograd sees it. The values are a gather, which has every derivative."""
+@_with_torchs_names
+def topk(
+    x: torch.Tensor,
+    k: Integer,
+    dim: Integer = -1,
+    largest: bool = True,
+    sorted: bool = True,
+    *,
+    out: Sequence[torch.Tensor] | None = None,
+) -> Sorted:
+    """The first `k` of `sort(x, dim, descending=largest)`, without sorting the rest.
 
-    def kernel(x: torch.Tensor, *arguments: Any) -> Pair:
-        with torch._C._AutoDispatchBelowAutograd():
-            values, indices = operator(x, *arguments)
-        dim = arguments[-2]
-        return x.gather(dim, indices) if contract.needs_derivative(x) else values, indices
+    They are in order, whatever `sorted` says.
+    """
+    return _values_and_indices(x, _integer("k", k), dim, largest, out)
 
-    return kernel
+
+def _values_and_indices(
+    x: torch.Tensor,
+    k: int | None,
+    dim: Integer,
+    descending: bool,
+    out: Sequence[torch.Tensor] | None,
+) -> Sorted:
+    dim, descending = _checked(x, dim, descending)
+    if _is_intercepted(x):
+        results = _by_operator(x, k, dim, descending)
+    else:
+        results = _with_derivative(x, dim, sort_routes.first(x, k, dim, descending))
+    if out is None:
+        return Sorted(*results)
+    contract.refuse_derivative("x", x, "leave `out` out")
+    if not isinstance(out, tuple | list) or len(out) != 2:
+        raise TypeError("out must be a pair: for values, and for indices")
+    return Sorted(*_deliver(results, out))
+
+
+def _checked(x: torch.Tensor, dim: Integer, descending: bool) -> tuple[int, bool]:
+    """Check the types of the arguments. `sort_routes` checks the sizes."""
+    contract.check_tensor("x", x, SORTABLE)
+    if descending not in (False, True):
+        raise TypeError(f"the direction of the sort must be True or False, not {descending!r}")
+    return _integer("dim", dim), bool(descending)
+
+
+def _integer(name: str, number: Any) -> int:
+    if type(number) is int:
+        return number
+    if isinstance(number, torch.Tensor) and number.numel() == 1:
+        number = number.item()
+    if isinstance(number, torch.SymInt):
+        return number  # type: ignore[return-value]
+    if isinstance(number, bool) or not isinstance(number, numbers.Integral):
+        raise TypeError(f"{name} must be an integer, not {type(number).__name__}")
+    return int(number)
+
+
+def _deliver(results: Sequence[torch.Tensor], outs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    """Copy each result into its `out`. As in torch, an `out` with no elements is resized."""
+    for result, out in zip(results, outs, strict=True):
+        contract.check_tensor("out", out, [result.dtype])
+        if not out.numel():
+            out.resize_(result.shape)
+        contract.check_matches("out", out, "the result", result)
+        contract.check_out(out, result)
+    return list(map(contract.deliver, results, outs))
+
+
+def _with_derivative(x: torch.Tensor, dim: int, results: Pair) -> Pair:
+    """If autograd follows `x`, the values become a gather from `x`, which has every derivative."""
+    _, indices = results
+    return (x.gather(dim, indices), indices) if contract.needs_derivative(x) else results
+
+
+def _is_intercepted(x: torch.Tensor) -> bool:
+    """Whether a compiler, a tracer, a transform, a mode or a subclass has to see a call on `x`."""
+    return (
+        torch.compiler.is_compiling()
+        or type(x) is not torch.Tensor
+        or torch.overrides.has_torch_function_unary(x)
+        or torch._C._len_torch_dispatch_stack() > 0
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._is_tracing()
+    )
+
+
+# ---- The operators. Each rule is written once, with the arguments of `sort_routes.first`. ----
+
+First = Callable[[torch.Tensor, int | None, int, bool], Pair]
+
+
+def _by_operator(x: torch.Tensor, k: int | None, dim: int, descending: bool) -> Pair:
+    if k is None:
+        return _ops.sort.default(x, dim, descending)
+    return _ops.topk.default(x, k, dim, descending)
+
+
+def _differentiable(x: torch.Tensor, k: int | None, dim: int, descending: bool) -> Pair:
+    with torch._C._AutoDispatchBelowAutograd():
+        results = _by_operator(x, k, dim, descending)
+    return _with_derivative(x, dim, results)
+
+
+def _batched(x: torch.Tensor, k: int | None, dim: int, descending: bool) -> Pair:
+    """The first dimension of `x` and of the results is the batch. `dim` does not count it."""
+    shape = (x.shape[0], *sort_routes.result_shape(x.shape[1:], k, dim))
+    rows = x if x.ndim > 1 else x[:, None]  # each of a batch of scalars is a row of one
+    values, indices = _by_operator(rows, k, dim + 1 if dim >= 0 else dim, descending)
+    return values.view(shape), indices.view(shape)
+
+
+def _for_each_operator(first: First) -> dict[str, Callable[..., Any]]:
+    def whole(x: torch.Tensor, dim: int, descending: bool) -> Pair:
+        return first(x, None, dim, descending)
+
+    return {"sort": whole, "argsort": lambda *arguments: whole(*arguments)[1], "topk": first}
+
+
+def _vmap_rule(batched: Callable[..., Any]) -> Callable[..., Any]:
+    def rule(_: Any, batch_dims: Sequence[int], x: torch.Tensor, *arguments: Any) -> Any:
+        return batched(x.movedim(batch_dims[0], 0), *arguments), 0
+
+    return rule
 
 
 _library = torch.library.Library("add2sort", "DEF")
 _library.define("sort(Tensor x, int dim, bool descending) -> (Tensor, Tensor)")
 _library.define("argsort(Tensor x, int dim, bool descending) -> Tensor")
 _library.define("topk(Tensor x, SymInt k, int dim, bool largest) -> (Tensor, Tensor)")
+_ops = torch.ops.add2sort
 
-
-def _operators(first: Callable[..., Pair]) -> dict[str, Callable[..., Any]]:
-    """`sort`, `argsort` and `topk`, made from a function with the arguments of `_first`."""
-
-    def whole(x: torch.Tensor, dim: int, descending: bool) -> Pair:
-        return first(x, _length(x, dim), dim, descending)
-
-    return {"sort": whole, "argsort": lambda *arguments: whole(*arguments)[1], "topk": first}
-
-
-for _name, _real in _operators(_first).items():
-    _library.impl(_name, _real, "CompositeExplicitAutograd")
-for _name, _fake in _operators(_results).items():
-    torch.library.register_fake(f"add2sort::{_name}", _fake, lib=_library)
-for _name in ("sort", "topk"):
-    _library.impl(_name, _differentiable(getattr(torch.ops.add2sort, _name).default), "Autograd")
-_library.impl("argsort", torch.library.fallthrough_kernel, "Autograd")
+for _name, _kernel in _for_each_operator(sort_routes.first).items():
+    _library.impl(_name, _kernel, "CompositeExplicitAutograd")
+for _name, _kernel in _for_each_operator(sort_routes.empty_results).items():
+    torch.library.register_fake(f"add2sort::{_name}", _kernel, lib=_library)
+for _name, _kernel in _for_each_operator(_batched).items():
+    torch.library.register_vmap(f"add2sort::{_name}", _vmap_rule(_kernel), lib=_library)
+_autograd = _for_each_operator(_differentiable) | {"argsort": torch.library.fallthrough_kernel}
+for _name, _kernel in _autograd.items():
+    _library.impl(_name, _kernel, "Autograd")

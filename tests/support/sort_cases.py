@@ -71,6 +71,5 @@ def any_plan(rng, capacity):
 def engine_of_another_card(kb, element_bytes, key_bytes):
     """It has that card's shape and code, so a newer card runs it from its PTX."""
     shape = block_shapes.SHAPES[kb][key_bytes]
-    return sort_engine.Engine(
-        sort_engine.build(element_bytes, key_bytes, shape, [OLDEST_WITH[kb]]), shape, 40
-    )
+    operators = sort_engine.build(element_bytes, key_bytes, shape, [OLDEST_WITH[kb]])
+    return sort_engine.Engine(operators, shape, 40, key_bytes > element_bytes)

@@ -10,7 +10,7 @@ from helpers import paths
 SORT_ON_EVERY_PATH = """
 import sys, helpers, torch
 from helpers.distributions import DISTRIBUTIONS
-from helpers.kernels import sort, sort_engine
+from helpers.kernels import sort, sort_engine, topk
 from helpers.kernels.sort_plans import Level, Selection
 
 element_bytes, key_bytes = map(int, sys.argv[1:])
@@ -23,16 +23,24 @@ plans += [(20_001, [Level(fanout, 1024, 1024), Level(2, 16, 512)]) for fanout in
 for name in ("normal", "half zeros", "cluster", "30 copies"):
     for n, levels in plans if name in ("normal", "half zeros") else plans[:3]:
         x = DISTRIBUTIONS[name](n, torch.float32, torch.Generator().manual_seed(n))
-        x, right = x.to("cuda", dtype).view(1, n, 1), x.to(dtype).sort(stable=True)
-        values, indices = torch.empty_like(x), torch.empty_like(x, dtype=torch.int64)
-        engine.sort(x, values, None if bare else indices, False, levels)
-        assert torch.equal(values.cpu().flatten(), right.values)
-        assert bare or torch.equal(indices.cpu().flatten(), right.indices)
+        x, right = x.to("cuda", dtype), x.to(dtype).sort(stable=True)
+        launch = engine.sort(n, levels=levels)
+        if bare:
+            launch(x, values := torch.empty_like(x))
+        else:
+            values, indices = launch(n, 0, x, False)
+            assert torch.equal(indices.cpu(), right.indices)
+            assert torch.equal(launch(n // 2, 0, x, False)[1].cpu(), right.indices[: n // 2])
+        assert torch.equal(values.cpu(), right.values)
     if not bare:
         for plan in (None, Selection(1, 0, 10)):  # the second has too little room
-            engine.select(x, values[:, :300], indices[:, :300], False, plan)
-            assert torch.equal(indices[0, :300, 0].cpu(), right.indices[:300])
-        short = x[0, :20_000].view(-1, 5, 2)
+            _, indices = engine.select(n, 300, plan)(300, 0, x, False)
+            assert torch.equal(indices.cpu(), right.indices[:300])
+        for length in (7, 33, 512):  # a warp takes each row
+            short = x[: 9 * length].view(9, length)
+            least = short.cpu().argsort(stable=True)[:, :3]
+            assert torch.equal(topk(short, 3, largest=False).indices.cpu(), least)
+        short = x[:20_000].view(-1, 5, 2)
         assert torch.equal(sort(short, 1).indices.cpu(), short.cpu().argsort(dim=1, stable=True))
 print("all sorted")
 """

@@ -37,7 +37,7 @@ def test_every_plan_of_fast_sort_is_accepted_and_keeps_to_the_scratch_bound():
     sizes = [spread(rng, 1, most) for _ in range(3000)] + [most]
     for n in sizes + [n + step for n in thresholds(most, shape.capacity) for step in (0, 1)]:
         if numbers := [number for level in sort_plans.plan(n) for number in level]:
-            assert operators.long_rows_workspace(1, n, numbers) <= 1.25 * 4 * n + 16e6
+            assert operators.long_rows_workspace(n, numbers) <= 1.25 * 4 * n + 16e6
 
 
 def test_too_few_candidates_are_rare_and_too_many_are_rarer():
@@ -60,17 +60,13 @@ def test_too_few_candidates_are_rare_and_too_many_are_rarer():
 @pytest.mark.parametrize("constant", tune_fast_sort.SWEEPS)
 def test_each_sweep_changes_the_plan_of_each_of_its_inputs(constant, monkeypatch):
     def on_an_h100(card, element_bytes, key_bytes):
-        return sort_engine.Engine(None, block_shapes.SHAPES[228][key_bytes], 132)
+        return sort_engine.Engine(None, block_shapes.SHAPES[228][key_bytes], 132, key_bytes > 4)
 
     monkeypatch.setattr(sort_engine, "engine", on_an_h100)
     values, cases = tune_fast_sort.SWEEPS[constant]
-    try:
-        for case in cases:
-            n, plans = int(case.blocks * tune_fast_sort.engine_for(case.function).capacity), set()
-            for value in values:
-                monkeypatch.setattr(sort_plans, constant, value)
-                plans.add(tune_fast_sort.plan_for(case, n))
-            assert len(plans) > 1, case
-    finally:  # or later tests would get the last of those plans
-        sort_plans.plan.cache_clear()
-        sort_plans.selection_plan.cache_clear()
+    for case in cases:
+        n, plans = int(case.blocks * tune_fast_sort.engine_for(case.function).capacity), set()
+        for value in values:
+            monkeypatch.setattr(sort_plans, constant, value)
+            plans.add(tune_fast_sort.plan_for(case, n))
+        assert len(plans) > 1, case

@@ -5,9 +5,9 @@ import random
 import helpers
 import pytest
 import torch
-from gpusim.core.poison import bits, poisoned_allocations
+from gpusim.core.poison import bits, poison_
 from helpers import DEVICE
-from helpers.kernels import GraphCache, argsort, sort, sort_engine, sorting, topk
+from helpers.kernels import GraphCache, argsort, sort, sort_engine, sort_routes, sorting, topk
 from helpers.kernels.sort_plans import Selection
 from support.sort_cases import NAMES, any_plan, engine_of_another_card, keys, spread, thresholds
 
@@ -26,12 +26,12 @@ def assert_first(got, x, dim, descending, k=None):
         assert result.device == x.device and result.dtype == right.dtype, case
         assert result.is_contiguous(), case
         assert torch.equal(bits(result.cpu()), bits(right.contiguous())), case
+        poison_(result)  # or the next result could get this memory, with the right answer in it
 
 
 def check(rng, x, dim=-1, k=None):
     descending = rng.random() < 0.5
-    with poisoned_allocations():
-        got = sort(x, dim, descending) if k is None else topk(x, k, dim, descending)
+    got = sort(x, dim, descending) if k is None else topk(x, k, dim, descending)
     assert_first(got, x, dim, descending, k)
 
 
@@ -77,6 +77,13 @@ def test_bad_arguments_are_named():
         (lambda: topk(x, -1), ValueError, "k is -1"),
         (lambda: topk(x, 2.0), TypeError, "k must be an integer, not float"),
         (lambda: sort(x, True), TypeError, "dim must be an integer, not bool"),
+        (lambda: topk(x, torch.tensor(2.0)), TypeError, "k must be an integer, not float"),
+        (lambda: topk(x, torch.tensor([1, 2])), TypeError, "k must be an integer, not Tensor"),
+        (lambda: sort(x, -1, "down"), TypeError, "must be True or False, not 'down'"),
+        (lambda: sort(x, out=x), TypeError, "out must be a pair"),
+        (lambda: sort(x, out=(x, x)), TypeError, "out has dtype torch.float32; supported: int64"),
+        (lambda: topk(x, 2, out=sort(x)), ValueError, r"but the result has shape \(3, 2\)"),
+        (lambda: sort(x.clone().requires_grad_(), out=sort(x)), ValueError, "needs a gradient"),
         (lambda: sort(x[0, 0].expand(2**31)), ValueError, "the limit is"),
     ]:
         with pytest.raises(error, match=cause):
@@ -158,14 +165,15 @@ def test_long_rows_of_every_kind_of_key(dtype):
         x, dim = rng.choice([(x.view(rows, n), 1), (x.view(n, rows), 0)])
         check(rng, x, dim)
         check(rng, x, dim, min(spread(rng, 1, 4000), n))
+        check(rng, x, dim, rng.randint(1, n))
 
 
 @pytest.mark.gpu
 @every_width
 @pytest.mark.parametrize("rows", [1, 3])
 def test_both_sides_of_every_threshold(dtype, rows):
-    rng, like = random.Random(rows), torch.empty(0, dtype=dtype, device="cuda")
-    capacities = {sort_engine.with_indices(like, n).capacity for n in (2, 10**6)}
+    rng = random.Random(rows)
+    capacities = {sort_engine.with_indices(0, dtype, n).capacity for n in (2, 10**6)}
     edges = {2**16, *(capacity // part for capacity in capacities for part in (5, 2, 1))}
     for capacity in capacities:
         edges |= {*thresholds(1_700_000 // rows, capacity, rows, distinct=True)}
@@ -187,6 +195,15 @@ def test_many_short_rows(dtype):
 
 
 @pytest.mark.gpu
+@every_type
+def test_a_few_of_each_short_row(dtype):
+    rng = random.Random(str(dtype))
+    for n in (1, 2, 8, 31, 32, 33, 60, 64, 160, 256, 511, 512, 513):
+        for k in {1, 2, 8, 16, 17, rng.randint(1, 16)}:
+            check(rng, matrix(rng, spread(rng, 1, 300), n, dtype), -1, min(k, n))
+
+
+@pytest.mark.gpu
 def test_bytes_on_both_sides_of_the_switch_to_torch():
     rng = random.Random(0)
     for n in (2**24, 2**24 + 1):
@@ -198,6 +215,7 @@ def test_bytes_on_both_sides_of_the_switch_to_torch():
 @pytest.mark.gpu
 def test_more_keys_than_one_launch_takes(monkeypatch):
     monkeypatch.setattr(sort_engine, "MAX_KEYS", 50_000)
+    monkeypatch.setattr(sort_routes, "route", sort_routes.route.__wrapped__)  # without its cache
     rng = random.Random(0)
     for shape, dim in (((7, 20_000), 1), ((900, 100), 1), ((2, 100, 900), 1)):
         x = keys("1,000 copies", torch.Size(shape).numel()).view(shape)
@@ -214,7 +232,8 @@ def test_many_keys_within_the_scratch_bound(dtype):
     scratch = torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated()
     assert scratch <= 1.3 * (x.nbytes + result.indices.nbytes)
     assert all(map(torch.equal, result, x.sort(stable=True)))
-    assert torch.equal(topk(x, 1024, largest=False).indices, result.indices[:1024])
+    for k in (1024, 5000, 1_000_000, len(x) - 1):
+        assert torch.equal(topk(x, k, largest=False).indices, result.indices[:k])
 
 
 @pytest.mark.gpu
@@ -226,30 +245,29 @@ def test_every_cards_shape_by_any_plan(kb, widths):
     rng, dtype = random.Random(f"{kb}{widths}"), {4: torch.float32, 8: torch.float64}[widths[0]]
     bare = widths[0] == widths[1]
 
-    def results(x, k):
-        with poisoned_allocations():
-            return x.new_empty(len(x), k, 1), x.new_empty(len(x), k, 1, dtype=torch.int64)
+    def check_sort(x, levels=None):
+        launch = engine.sort(x.shape[1], len(x), levels)
+        if bare:
+            launch(x[0], values := poison_(torch.empty_like(x[0])))
+            right = x[0].cpu().sort().values
+            torch.testing.assert_close(values.cpu(), right, rtol=0, atol=0, equal_nan=True)
+        else:
+            for k in (x.shape[1], spread(rng, 1, x.shape[1])):
+                assert_first(launch(k, 1, x, True), x, 1, True, k)
 
     for name in NAMES:
         for n in (spread(rng, 1, engine.capacity), spread(rng, engine.capacity + 1, 200_000)):
             rows = 1 if bare else rng.choice([1, 3, 200_000 // n])
-            x = keys(name, rows * n, dtype).view(rows, n, 1)
+            x = keys(name, rows * n, dtype).view(rows, n)
             for levels in (None, any_plan(rng, engine.capacity) if rows < 4 else None):
-                values, indices = results(x, n)
-                engine.sort(x, values, None if bare else indices, not bare, levels)
-                if bare:
-                    torch.testing.assert_close(
-                        values.cpu(), x.cpu().sort(1)[0], rtol=0, atol=0, equal_nan=True
-                    )
-                else:
-                    assert_first((values, indices), x, 1, True)
+                check_sort(x, levels)
+        if bare:
+            continue
         # A threshold that too few keys pass, or too little room, makes a block read the whole row.
-        for plan in () if bare else (None, Selection(1, 0, n), Selection(4, 200, 10)):
-            got = results(x, k := spread(rng, 1, engine.capacity // 3))
-            engine.select(x, *got, False, plan)
-            assert_first(got, x, 1, False, k)
+        for plan in (None, Selection(1, 0, n), Selection(4, 200, 10)):
+            k = spread(rng, 1, engine.capacity // 3)
+            assert_first(engine.select(n, k, plan)(k, 1, x, False), x, 1, False, k)
+        short = x[:, : rng.randint(32, 512)]
+        assert_first(engine.warp_select()(32, 1, short, False), short, 1, False, 32)
 
-    large = keys("normal", 3_000_000, dtype).view(1, -1, 1)
-    values, indices = results(large, large.numel())
-    engine.sort(large, values, None if bare else indices)
-    assert torch.equal(values, large.sort(1).values)
+    check_sort(keys("normal", 3_000_000, dtype).view(1, -1))

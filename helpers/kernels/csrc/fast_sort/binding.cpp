@@ -1,17 +1,18 @@
-// From tensors to pointers. Python has checked that they are contiguous, and do not overlap.
+// From tensors to pointers. Python has checked the arguments, and has made the plan.
 //
-// The input has three dimensions, of which the middle one is sorted. The results have its shape,
-// but may be shorter in that dimension.
+// These operators allocate their own results and workspace, which takes a fraction of the time that
+// it takes in Python. Their first arguments depend only on the sizes, so Python can bind them once.
 
 #include <ATen/core/Tensor.h>
+#include <ATen/cuda/EmptyTensor.h>
 #include <c10/cuda/CUDAGuard.h>
 #include <c10/cuda/CUDAStream.h>
 #include <torch/library.h>
 
 #include "interface.h"
 
-using Tensor = const at::Tensor&;
-using Indices = const std::optional<at::Tensor>&;
+using at::Tensor;
+using Launch = void (*)(const Task&, const Plan&, const Allocate&);
 
 static int fraction_bits(at::ScalarType type) {
   switch (type) {
@@ -23,42 +24,67 @@ static int fraction_bits(at::ScalarType type) {
   }
 }
 
-static Task task_of(Tensor x, Tensor values, Indices indices, bool descending) {
-  return {x.data_ptr(),
-          values.data_ptr(),
-          indices ? static_cast<int64_t*>(indices->data_ptr()) : nullptr,
-          /*rows*/ x.size(0) * x.size(2),
-          /*length*/ x.size(1),
-          /*keep*/ values.size(1),
-          /*step*/ x.size(2),
-          x.is_signed(),
-          descending,
-          fraction_bits(x.scalar_type()),
-          c10::cuda::getCurrentCUDAStream()};
+static Tensor allocate(at::IntArrayRef shape, at::ScalarType type, at::Device device) {
+  return Tensor(at::detail::empty_cuda(shape, type, device, std::nullopt));
 }
 
-static void short_rows(Tensor x, Tensor values, Indices indices, bool descending, int64_t each) {
+// The results are contiguous. They have the shape of `x`, but may be shorter in `dim`.
+static void run(Launch launch, const Plan& plan, int64_t dim, const Tensor& x, bool descending,
+                const Tensor& values, int64_t* indices) {
   c10::cuda::CUDAGuard on_device(x.device());
-  sort_short_rows(task_of(x, values, indices, descending), each);
+  Tensor elements = x.contiguous(), workspace;
+  Task task{elements.data_ptr(),
+            values.data_ptr(),
+            indices,
+            /*rows*/ x.numel() / x.size(dim),
+            /*length*/ x.size(dim),
+            /*keep*/ values.size(dim),
+            /*step*/ c10::multiply_integers(x.sizes().slice(dim + 1)),
+            x.is_signed(),
+            descending,
+            fraction_bits(x.scalar_type()),
+            c10::cuda::getCurrentCUDAStream()};
+  // torch's allocator hands freed memory only to later work on the same stream.
+  launch(task, plan, [&](int64_t bytes) {
+    workspace = allocate({bytes}, at::kByte, x.device());
+    return workspace.data_ptr();
+  });
 }
 
-template <void (*launch)(const Task&, const Plan&, void*)>
-static void planned(Tensor x, Tensor values, Indices indices, bool descending, Plan plan,
-                    Tensor workspace) {
-  c10::cuda::CUDAGuard on_device(x.device());
-  launch(task_of(x, values, indices, descending), plan, workspace.data_ptr());
+#if WITH_INDICES
+template <Launch launch>
+static std::tuple<Tensor, Tensor> first(Plan plan, int64_t keep, int64_t dim, const Tensor& x,
+                                        bool descending) {
+  at::DimVector shape(x.sizes());
+  shape[dim] = keep;
+  Tensor values = allocate(shape, x.scalar_type(), x.device());
+  Tensor indices = allocate(shape, at::kLong, x.device());
+  run(launch, plan, dim, x, descending, values, static_cast<int64_t*>(indices.data_ptr()));
+  return {values, indices};
 }
 
-#define TENSORS "Tensor x, Tensor(a!) values, Tensor(b!)? indices, bool descending"
+#define FIRST "(int[] plan, int keep, int dim, Tensor x, bool descending) -> (Tensor, Tensor)"
 
 TORCH_LIBRARY(LIBRARY_NAME, m) {
-  m.def("short_rows(" TENSORS ", int rows_each) -> ()", &short_rows);
-  m.def("long_rows(" TENSORS ", int[] plan, Tensor(c!) workspace) -> ()", &planned<sample_sort>);
-  m.def("long_rows_workspace(int rows, int length, int[] plan) -> int",
-        [](int64_t rows, int64_t length, Plan plan) { return sort_workspace(rows, length, plan); });
-#if WITH_INDICES
-  m.def("select(" TENSORS ", int[] plan, Tensor(c!) workspace) -> ()", &planned<select_first>);
-  m.def("select_workspace(int rows, int[] plan) -> int",
-        [](int64_t rows, Plan plan) { return select_workspace(rows, plan); });
-#endif
+  m.def("short_rows" FIRST, &first<sort_short_rows>);
+  m.def("long_rows" FIRST, &first<sample_sort>);
+  m.def("select" FIRST, &first<select_first>);
+  m.def("warp_select" FIRST, &first<warp_select>);
 }
+#else
+// `x` has one dimension. `out` is contiguous, and does not overlap it.
+template <Launch launch>
+static void bare_keys(Plan plan, const Tensor& x, const Tensor& out) {
+  run(launch, plan, 0, x, false, out, nullptr);
+}
+
+#define BARE_KEYS "(int[] plan, Tensor x, Tensor(a!) out) -> ()"
+
+TORCH_LIBRARY(LIBRARY_NAME, m) {
+  m.def("short_rows" BARE_KEYS, &bare_keys<sort_short_rows>);
+  m.def("long_rows" BARE_KEYS, &bare_keys<sample_sort>);
+  // With this, the tests check the bound on scratch memory without a GPU.
+  m.def("long_rows_workspace(int n, int[] plan) -> int",
+        [](int64_t n, Plan plan) { return sort_workspace(1, n, n, plan); });
+}
+#endif

@@ -30,11 +30,21 @@ __device__ __forceinline__ u32 copy_bucket(const Level& level, const Bucket& buc
   return copied;
 }
 
+// The results of a bucket, of which only the first `kept` have a place.
+struct Clipped {
+  Output out;
+  u32 kept;
+
+  __device__ void set(u32 i, Key key) const {
+    if (!WITH_INDICES || i < kept) out.set(i, key);
+  }
+};
+
 // For a bucket too large for a block, which the plan makes rare but chance can always bring.
 // Runs a bitonic network whose elements are chunks of half a block: to "compare" two, sort them
 // together. That takes O(n log^2 n) time and no more memory. `work` may be where `out` is.
 __device__ __noinline__ void sort_oversize(const Level& level, const Bucket& bucket, u32 size,
-                                           Array work, Output out) {
+                                           Array work, Clipped out) {
   constexpr u32 CHUNK = CAPACITY / 2;
   u32 copied = copy_bucket(level, bucket, work), chunks = (copied + CHUNK - 1) / CHUNK;
   for (u32 p = copied + threadIdx.x; p < size; p += THREADS) out.set(p, bucket.key);
@@ -59,24 +69,32 @@ __device__ __noinline__ void sort_oversize(const Level& level, const Bucket& buc
   for (u32 p = threadIdx.x; p < copied; p += THREADS) out.set(p, work.get(p));
 }
 
-// `work` is free memory that is as long as the input. The input's rows are `length` long.
+// `work` is free memory that is as long as the input. The input's rows are `length` long, and the
+// results hold the first `keep` of each. Bare keys are always kept whole.
 __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
-    finish(const __grid_constant__ Level level, Array work, Output all, u32 length) {
+    finish(const __grid_constant__ Level level, Array work, Output all, u32 length, u32 keep) {
   wait_for_previous_kernel();
   const Bucket& bucket = level.buckets[blockIdx.x];
   Runs runs = bucket.runs;
   u32 sharers = bucket.sharers;
   auto [start, size] = find_runs(level, runs, {0, 0, runs.tiles, ~0u}, [] {});
   auto out = [&, start = start] { return all.for_row_at(start - start % length); };
+  auto destination = [&, start = start] {
+    return WITH_INDICES ? start - start / length * (length - keep) : start;
+  };
+  auto kept = [&, start = start, size = size] {
+    return WITH_INDICES ? min(size, keep - min(start % length, keep)) : size;
+  };
 
+  if (WITH_INDICES && kept() == 0) return;
   if (sharers) {
     Key key = bucket.key;
-    u32 from = bucket.cut(size, bucket.share), to = bucket.cut(size, bucket.share + 1);
-    for (u32 p = from + threadIdx.x; p < to; p += THREADS) out().set(start + p, key);
+    u32 from = bucket.cut(size, bucket.share), to = min(bucket.cut(size, bucket.share + 1), kept());
+    for (u32 p = from + threadIdx.x; p < to; p += THREADS) out().set(destination() + p, key);
   } else if (size <= CAPACITY) {
     sort_block<true>(size, [&, size = size](auto& keys) { gather(keys, level, size); });
-    store(out(), start, size);
+    store(out(), destination(), kept());
   } else {
-    sort_oversize(level, bucket, size, work + start, out() + start);
+    sort_oversize(level, bucket, size, work + start, {out() + destination(), kept()});
   }
 }

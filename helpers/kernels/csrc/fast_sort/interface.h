@@ -7,12 +7,14 @@
 //   runs         how buckets lie in global memory
 //   sample, split, finish   the three stages of the sample sort, for long rows
 //   short_rows   the kernel for rows that fit in a block
-//   select       top-k
+//   select       top-k, for long rows and a k that fits in a block
+//   warp_select  top-k, for short rows and a small k
 #pragma once
 
 #include <cuda_runtime_api.h>
 
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 #define WITH_INDICES (KEY_BYTES > ELEMENT_BYTES)
@@ -30,14 +32,19 @@ struct Task {
 };
 
 using Plan = std::vector<int64_t>;
+// Gives a workspace of so many bytes. A function below calls it at most once.
+using Allocate = std::function<void*(int64_t)>;
 
-// For rows that fit in a block. Each block sorts `rows_each` of them.
-void sort_short_rows(const Task& task, int64_t rows_each);
+// For rows that fit in a block. The plan has one number: how many of them each block sorts.
+void sort_short_rows(const Task& task, const Plan& plan, const Allocate&);
 
-// For contiguous rows. The plan has three numbers for each level: fanout, samples and tile.
-int64_t sort_workspace(int64_t rows, int64_t length, const Plan& plan);
-void sample_sort(const Task& task, const Plan& plan, void* workspace);
+// For contiguous rows. The plan has three numbers for each level: fanout, samples and tile. The
+// buckets that lie beyond the first `keep` keys of a row are not sorted.
+int64_t sort_workspace(int64_t rows, int64_t length, int64_t keep, const Plan& plan);
+void sample_sort(const Task& task, const Plan& plan, const Allocate& allocate);
 
 // For contiguous rows. The plan has three numbers: the samples, rank and room of a Selection.
-int64_t select_workspace(int64_t rows, const Plan& plan);
-void select_first(const Task& task, const Plan& plan, void* workspace);
+void select_first(const Task& task, const Plan& plan, const Allocate& allocate);
+
+// For contiguous rows that fit in a warp's registers. It needs no plan.
+void warp_select(const Task& task, const Plan&, const Allocate&);

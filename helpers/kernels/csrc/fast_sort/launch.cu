@@ -1,8 +1,8 @@
 // The host's part: lay out the scratch memory, and launch the kernels. The launches depend on the
 // sizes and the plan alone, so a graph can replay them.
 
+#include <map>
 #include <stdexcept>
-#include <string>
 
 #include "finish.cuh"
 #include "interface.h"
@@ -11,13 +11,14 @@
 #include "split.cuh"
 #if WITH_INDICES
 #include "select.cuh"
+#include "warp_select.cuh"
 #endif
 
 static void check(cudaError_t status) {
   if (status != cudaSuccess) throw std::runtime_error(cudaGetErrorString(status));
 }
 
-static void require(bool condition, const std::string& problem) {
+static void require(bool condition, const char* problem) {
   if (!condition) throw std::invalid_argument(problem);
 }
 
@@ -44,15 +45,15 @@ struct Arena {
 // The levels of a plan, and where their tables lie in the workspace.
 struct Layout {
   std::vector<Level> levels;
-  Array borrowed;  // holds keys until the finish, in the result's memory if the widths match
+  Array borrowed;  // holds keys until the finish, in the result's memory if that has room
 
-  Layout(int64_t rows, int64_t length, const Plan& plan, Arena& arena, void* result) {
+  Layout(int64_t rows, int64_t length, int64_t keep, const Plan& plan, Arena& arena, void* result) {
     int64_t n = rows * length, segments = rows;
     require(n >= 1 && n <= INT32_MAX && !plan.empty() && plan.size() % 3 == 0,
-            "this plan cannot sort " + std::to_string(n) + " keys");
+            "this plan cannot sort so many keys");
     Array spare = arena.array(n);
     bool same_size = sizeof(Array::Low) == (WITH_INDICES ? sizeof(int64_t) : sizeof(Bits));
-    borrowed = same_size ? arena.array(n, result) : arena.array(n);
+    borrowed = same_size && keep == length ? arena.array(n, result) : arena.array(n);
     for (size_t i = 0; i < plan.size(); i += 3) {
       for (int j = 0; j < 3; j++)
         require(plan[i + j] >= 1 && plan[i + j] <= (j ? CAPACITY : MAX_BUCKETS),
@@ -82,16 +83,30 @@ struct Layout {
 //            few blocks would crowd onto the first SMs to fall idle.
 enum Start { IN_TURN, EARLY, ALONE };
 
-struct Launcher {
-  cudaStream_t stream;
-  int shared_per_sm;
-
-  explicit Launcher(cudaStream_t stream) : stream(stream) {
-    int device;
-    check(cudaGetDevice(&device));
+// Sets a kernel's attributes on a device, and returns whether the kernel can start early there.
+static bool configure(const void* kernel, int device, int bytes, Start start) {
+  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes));
+  if (start == ALONE) {
+    int shared_per_sm;
     check(cudaDeviceGetAttribute(&shared_per_sm, cudaDevAttrMaxSharedMemoryPerMultiprocessor,
                                  device));
+    int percent = 100 * (bytes + 2048) / shared_per_sm + 1;
+    check(cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout, percent));
   }
+  // Code for an older card has no way to wait for the kernel ahead, even on a card that has.
+  cudaFuncAttributes compiled;
+  check(cudaFuncGetAttributes(&compiled, kernel));
+  return compiled.ptxVersion >= 90;
+}
+
+// What `configure` returned, for each kernel and device. Each thread has its own, to need no lock.
+static thread_local std::map<std::pair<const void*, int>, bool> can_start_early;
+
+struct Launcher {
+  cudaStream_t stream;
+  int device;
+
+  explicit Launcher(cudaStream_t stream) : stream(stream) { check(cudaGetDevice(&device)); }
 
   template <typename... Arguments>
   void operator()(void (*kernel)(Arguments...), u32 blocks, Start start, Arguments... arguments) {
@@ -100,15 +115,12 @@ struct Launcher {
 
   template <int threads, int bytes, typename... Arguments>
   void in_shape(void (*kernel)(Arguments...), u32 blocks, Start start, Arguments... arguments) {
-    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes));
-    if (int percent = 100 * (bytes + 2048) / shared_per_sm + 1; start == ALONE)
-      check(cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout, percent));
-    // Code for an older card has no way to wait for the kernel ahead, even on a card that has.
-    cudaFuncAttributes compiled;
-    check(cudaFuncGetAttributes(&compiled, kernel));
+    std::pair key{reinterpret_cast<const void*>(kernel), device};
+    if (!can_start_early.count(key))
+      can_start_early.emplace(key, configure(key.first, device, bytes, start));
     cudaLaunchAttribute overlap{cudaLaunchAttributeProgrammaticStreamSerialization};
     overlap.val.programmaticStreamSerializationAllowed = 1;
-    bool overlaps = start == EARLY && compiled.ptxVersion >= 90;
+    bool overlaps = start == EARLY && can_start_early[key];
     cudaLaunchConfig_t config{blocks, threads, bytes, stream, &overlap, overlaps};
     check(cudaLaunchKernelEx(&config, kernel, arguments...));
   }
@@ -120,27 +132,28 @@ static Output output_of(const Task& task) {
   return {static_cast<Bits*>(task.values), task.indices, input, u32(task.step)};
 }
 
-void sort_short_rows(const Task& task, int64_t rows_each) {
-  require(rows_each * task.length <= CAPACITY,
-          "this plan cannot sort " + std::to_string(task.length) + " keys");
+void sort_short_rows(const Task& task, const Plan& plan, const Allocate&) {
+  int64_t rows_each = plan.at(0);
+  require(rows_each * task.length <= CAPACITY, "this plan cannot sort so many keys");
   Launcher(task.stream)(sort_rows, (task.rows + rows_each - 1) / rows_each, IN_TURN,
                         output_of(task), u32(task.rows), u32(rows_each), u32(task.length),
                         u32(task.keep));
 }
 
-int64_t sort_workspace(int64_t rows, int64_t length, const Plan& plan) {
+int64_t sort_workspace(int64_t rows, int64_t length, int64_t keep, const Plan& plan) {
   Arena arena(nullptr);
-  Layout(rows, length, plan, arena, nullptr);
+  Layout(rows, length, keep, plan, arena, nullptr);
   return arena.bytes;
 }
 
 // A sample and a split for each level, and then the finish.
-void sample_sort(const Task& task, const Plan& plan, void* workspace) {
-  Arena arena(workspace);
-  Layout layout(task.rows, task.length, plan, arena, WITH_INDICES ? task.indices : task.values);
+void sample_sort(const Task& task, const Plan& plan, const Allocate& allocate) {
+  Arena arena(allocate(sort_workspace(task.rows, task.length, task.keep, plan)));
+  Layout layout(task.rows, task.length, task.keep, plan, arena,
+                WITH_INDICES ? task.indices : task.values);
   Launcher launch(task.stream);
   Output out = output_of(task);
-  u32 length = task.length, segments = task.rows;
+  u32 length = task.length, keep = task.keep, segments = task.rows;
 
   const Level* parent = nullptr;
   for (const Level& level : layout.levels) {
@@ -148,7 +161,9 @@ void sample_sort(const Task& task, const Plan& plan, void* workspace) {
       return level.fanout <= 64 ? six : level.fanout <= 128 ? seven : eight;
     };
     if (parent) {
-      launch(sample_bucket, segments, ALONE, *parent, level);
+      // Only the last level may drop buckets: a level needs all its segments to fill its `jobs`.
+      bool last = &level == &layout.levels.back();
+      launch(sample_bucket, segments, ALONE, *parent, level, length, last ? keep : length);
       launch(deep_enough(split_again<6>, split_again<7>, split_again<8>), level.slots, EARLY,
              *parent, level);
     } else {
@@ -160,7 +175,7 @@ void sample_sort(const Task& task, const Plan& plan, void* workspace) {
     segments *= level.fanout;
     parent = &level;
   }
-  launch(finish, segments, EARLY, *parent, layout.borrowed, out, length);
+  launch(finish, segments, EARLY, *parent, layout.borrowed, out, length, keep);
 }
 
 #if WITH_INDICES
@@ -171,15 +186,11 @@ static Selection lay_out(int64_t rows, const Plan& plan, Arena& arena) {
           arena.take<Key>(rows), arena.take<u32>(rows), arena.array(rows * plan[2])};
 }
 
-int64_t select_workspace(int64_t rows, const Plan& plan) {
-  Arena arena(nullptr);
-  lay_out(rows, plan, arena);
-  return arena.bytes;
-}
-
-void select_first(const Task& task, const Plan& plan, void* workspace) {
+void select_first(const Task& task, const Plan& plan, const Allocate& allocate) {
   require(3 * task.keep <= CAPACITY, "a block cannot select so many keys");
-  Arena arena(workspace);
+  Arena needed(nullptr);
+  lay_out(task.rows, plan, needed);
+  Arena arena(allocate(needed.bytes));
   Selection selection = lay_out(task.rows, plan, arena);
   Launcher launch(task.stream);
   Output out = output_of(task);
@@ -188,5 +199,12 @@ void select_first(const Task& task, const Plan& plan, void* workspace) {
   launch.in_shape<FILTER_THREADS, 0>(filter, task.rows * tiles, EARLY, out.row, length, tiles,
                                      selection);
   launch(choose_best, task.rows, EARLY, out, length, u32(task.keep), selection);
+}
+
+void warp_select(const Task& task, const Plan&, const Allocate&) {
+  require(task.length <= 32 * WARP_ITEMS && task.keep <= 32, "a warp cannot select so many keys");
+  Launcher(task.stream).in_shape<32 * WARP_ROWS, 0>(
+      select_by_warps, (task.rows + WARP_ROWS - 1) / WARP_ROWS, IN_TURN, output_of(task),
+      u32(task.rows), u32(task.length), u32(task.keep));
 }
 #endif

@@ -77,8 +77,10 @@ __global__ void __launch_bounds__(THREADS)
   choose_buckets(level, row, {start, length}, row * tiles, strata.count);
 }
 
-// One block for each bucket of `parent`, which becomes a segment of `level`.
-__global__ void __launch_bounds__(THREADS) sample_bucket(Level parent, Level level) {
+// One block for each bucket of `parent`, which becomes a segment of `level`. A bucket that lies
+// beyond the first `keep` keys of its row, which is `length` long, becomes an empty segment.
+__global__ void __launch_bounds__(THREADS)
+    sample_bucket(Level parent, Level level, u32 length, u32 keep) {
   let_next_kernel_start();
   u32 segment = blockIdx.x;
   Bucket bucket = parent.buckets[segment];
@@ -93,6 +95,7 @@ __global__ void __launch_bounds__(THREADS) sample_bucket(Level parent, Level lev
   // Cut the segment into jobs, one for each tile.
   u32 slot = first_slot(level, segment, extent.start);
   u32 slots = first_slot(level, segment + 1, extent.start + size) - slot;
+  if (WITH_INDICES && extent.start % length >= keep) size = extent.size = 0;
   for (u32 j = threadIdx.x; j < slots; j += THREADS) {
     u32 head = j * level.tile;
     Stretch stretch{};
