@@ -1,11 +1,11 @@
-"""Histograms in Triton."""
+"""Histograms of bytes, in Triton. Wider integers go to `shared_counting`."""
 
 from numbers import Integral
 
 import torch
 import triton
 import triton.language as tl
-from helpers.kernels import contract
+from helpers.kernels import contract, shared_counting
 from helpers.kernels.byte_counting import count_bytes
 from helpers.kernels.reduction import INTEGER_TYPES
 
@@ -18,10 +18,6 @@ BYTE_TILE = 4096  # the same as COUNT_TILE, for `byte_kernel`
 PRIVATE_PROGRAMS = 512
 BYTE_PROGRAMS = 256
 MOST_VALUES_PER_PROGRAM = 2**22
-
-# A private table costs time for each of its bins. Past this size, direct atomics on evenly spread
-# values are cheaper.
-MOST_PRIVATE_BINS = 1024
 
 
 @triton.jit
@@ -39,15 +35,6 @@ def load_bins(
 def add_table(counts_ptr: tl.tensor, table: tl.tensor, bins: tl.tensor) -> None:
     slots = tl.arange(0, table.shape[0])
     tl.atomic_add(counts_ptr + slots, table, mask=(slots < bins) & (table > 0), sem="relaxed")
-
-
-@triton.jit(do_not_specialize=["n", "bins"])
-def direct_kernel(
-    x_ptr: tl.tensor, counts_ptr: tl.tensor, n: tl.int64, bins: tl.int64, TILE: tl.constexpr
-) -> None:
-    """One atomic for each value. Equal values queue up for the same address."""
-    values, counted = load_bins(x_ptr, tl.program_id(0).to(tl.int64) * TILE, n, bins, TILE)
-    tl.atomic_add(counts_ptr + values, 1, mask=counted, sem="relaxed")
 
 
 @triton.jit(do_not_specialize=["n", "bins"])
@@ -98,8 +85,7 @@ def has_tensor_cores() -> bool:
 def histogram(x: torch.Tensor, bins: int) -> torch.Tensor:
     """How often each of 0 to `bins - 1` occurs in an integer or bool tensor, as int64 counts.
 
-    Values outside that range are left out. The counts are exact. With up to 1,024 bins, repeated
-    values cost nothing extra. With more bins they contend, and can be many times slower.
+    Values outside that range are left out. The counts are exact. Repeated values do not slow it.
     """
     contract.check_tensor("x", x, INTEGER_TYPES)
     if isinstance(bins, bool) or not isinstance(bins, Integral):
@@ -113,21 +99,19 @@ def histogram(x: torch.Tensor, bins: int) -> torch.Tensor:
         counts = x.new_zeros(bins, dtype=torch.int64)
         if n == 0:
             return counts
-        if x.element_size() == 1:
-            # Read as an unsigned byte, a negative int8 is 128 or more.
-            x, bins = x.view(torch.uint8), min(bins, 128 if x.dtype == torch.int8 else 256)
+        if x.element_size() > 1:
+            shared_counting.add_counts(x, counts)
+            return counts
 
-        if x.dtype == torch.uint8 and x.data_ptr() % 4 == 0 and has_tensor_cores():
+        # Read as an unsigned byte, a negative int8 is 128 or more.
+        x, bins = x.view(torch.uint8), min(bins, 128 if x.dtype == torch.int8 else 256)
+        if x.data_ptr() % 4 == 0 and has_tensor_cores():
             byte_kernel[shared_grid(n, BYTE_TILE, BYTE_PROGRAMS)](
                 x, counts, n, bins, TILE=BYTE_TILE, WARPS=COUNT_WARPS, num_warps=COUNT_WARPS
             )
-        elif bins <= MOST_PRIVATE_BINS:
+        else:
             slots = max(32, triton.next_power_of_2(bins))  # at least one for each thread of a warp
             private_kernel[shared_grid(n, COUNT_TILE, PRIVATE_PROGRAMS)](
                 x, counts, n, bins, TILE=COUNT_TILE, SLOTS=slots, num_warps=COUNT_WARPS
-            )
-        else:
-            direct_kernel[(triton.cdiv(n, COUNT_TILE),)](
-                x, counts, n, bins, TILE=COUNT_TILE, num_warps=COUNT_WARPS
             )
         return counts

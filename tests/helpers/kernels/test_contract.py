@@ -142,7 +142,7 @@ KERNELS = [
             "any",
             (bins,),
         )
-        for dtype, bins in ((uint8, 256), (int32, 100), (int64, 1025))
+        for dtype, bins in ((uint8, 256), (int32, 100), (int64, 140_000))
     ),
     Kernel("scan", cumsum, (int32,), torch.complex64, out=int64),
     Kernel("scan", cumsum, (int64,), torch.complex64, n=9000, out=int64),

@@ -3,16 +3,21 @@ import numpy as np
 import pytest
 import torch
 from helpers import compiling
-from helpers.kernels import counting, histogram
-from helpers.kernels.counting import BYTE_TILE, COUNT_TILE, MOST_PRIVATE_BINS
+from helpers.kernels import counting, histogram, shared_counting
+from helpers.kernels.counting import BYTE_TILE, COUNT_TILE
 from helpers.kernels.reduction import INTEGER_TYPES
+from helpers.kernels.shared_counting import MOST_WINDOWS, WIDEST_WINDOW
 
-# A dtype and a number of bins that lead to each of the three kernels.
-each_kernel = pytest.mark.parametrize(
-    ("dtype", "bins"),
-    [(torch.uint8, 256), (torch.int32, 100), (torch.int64, MOST_PRIVATE_BINS + 1)],
-    ids=["byte", "private", "direct"],
-)
+TOO_MANY_FOR_WINDOWS = MOST_WINDOWS * WIDEST_WINDOW + 1
+# A dtype and a number of bins that lead to each kernel. Misaligned bytes lead to `private_kernel`.
+KERNELS = {
+    "byte": (torch.uint8, 256),
+    "one window": (torch.int16, 100),
+    "two windows": (torch.int64, WIDEST_WINDOW + 1),
+    "cache": (torch.int32, TOO_MANY_FOR_WINDOWS),
+}
+each_kernel = pytest.mark.parametrize(("dtype", "bins"), KERNELS.values(), ids=list(KERNELS))
+each_triton_kernel = pytest.mark.parametrize("offset", [0, 1], ids=["byte", "private"])
 
 
 def values(n, dtype, bins, seed=0):
@@ -29,7 +34,8 @@ def assert_counts(counts, x, bins):
 
 
 def check(x, bins):
-    assert_counts(histogram(x, bins), x, bins)
+    for view in (x, x[1:]) if x.element_size() == 1 else (x,):
+        assert_counts(histogram(view, bins), view, bins)
 
 
 @each_kernel
@@ -40,13 +46,13 @@ def test_lengths_around_the_edges(dtype, bins):
 
 @pytest.mark.parametrize("dtype", INTEGER_TYPES, ids=str)
 def test_values_outside_the_bins_are_left_out(dtype):
-    for bins in (1, 2, 32, 129, 256, 70_000):
+    for bins in (1, 2, 32, 129, 256, 20_000, TOO_MANY_FOR_WINDOWS):
         check(values(3001, dtype, bins), bins)
 
 
-@pytest.mark.parametrize("bins", [8, 1000, MOST_PRIVATE_BINS + 1])
+@pytest.mark.parametrize("bins", [8, 1000, 20_000, TOO_MANY_FOR_WINDOWS])
 def test_low_bits_that_look_in_range(bins):
-    x = [2**32 + 5, -(2**32) + 5, 2**16 + 5, -(2**63), 2**63 - 1, 2**31, bins, 5]
+    x = [2**32 + 5, -(2**32) + 5, 2**20 + 5, -(2**63), 2**63 - 1, 2**31, bins, 5]
     counts = histogram(torch.tensor(x, device=helpers.DEVICE), bins)
     assert counts[5] == counts.sum() == 1
 
@@ -68,6 +74,7 @@ def test_all_values_equal(dtype, bins):
 def test_programs_that_count_several_tiles(dtype, bins, monkeypatch):
     monkeypatch.setattr(counting, "PRIVATE_PROGRAMS", 3)
     monkeypatch.setattr(counting, "BYTE_PROGRAMS", 3)
+    monkeypatch.setattr(shared_counting, "BLOCKS", 2)
     check(values(7 * BYTE_TILE + 100, dtype, bins), bins)
 
 
@@ -84,21 +91,24 @@ def test_bins_must_be_a_positive_integer():
 
 @each_kernel
 def test_no_race(dtype, bins):
-    trace = helpers.trace(histogram, values(BYTE_TILE + 99, dtype, bins), bins)
-    assert not trace.races and not trace.out_of_bounds
+    x = values(BYTE_TILE + 99, dtype, bins)
+    for view in (x, x[1:]):
+        trace = helpers.trace(histogram, view, bins)
+        assert not (trace.races or trace.out_of_bounds or trace.undefined)
 
 
-@each_kernel
+@each_triton_kernel
 @pytest.mark.parametrize("arch", [80, 90])
-def test_compiles(dtype, bins, arch):
-    (compiled,) = helpers.ptx(histogram, values(100, dtype, bins), bins, arch=arch)
+def test_compiles(offset, arch):
+    (compiled,) = helpers.ptx(histogram, values(100, torch.uint8, 256)[offset:], 256, arch=arch)
     assert f"sm_{arch}" in compiled.ptx
-    assert ("mma.sync" in compiled.ptx) == (dtype == torch.uint8)
+    assert ("mma.sync" in compiled.ptx) == (offset == 0)
 
 
-@each_kernel
-def test_one_compiled_kernel_serves_every_length(dtype, bins):
-    cases = [(values(n, dtype, bins), bins + n % 2) for n in (1, 16, 17, 5 * BYTE_TILE)]
+@each_triton_kernel
+def test_one_compiled_kernel_serves_every_length(offset):
+    lengths = (2, 16, 17, 5 * BYTE_TILE)
+    cases = [(values(n, torch.uint8, 256)[offset:], 200 + n % 2) for n in lengths]
     assert compiling.variants(histogram, cases) == 1
 
 

@@ -1,0 +1,42 @@
+"""Histograms of integers wider than a byte, in CUDA C++.
+
+Triton offers no atomics on shared memory, and `tl.histogram` costs time for each of its bins.
+"""
+
+import functools
+from pathlib import Path
+from typing import Any
+
+import helpers
+import torch
+from triton import cdiv
+
+SOURCE = (Path(__file__).with_name("csrc") / "shared_counting.cuh").read_text()
+C_TYPES = {torch.int16: "int16_t", torch.int32: "int32_t", torch.int64: "int64_t"}
+
+THREADS = 1024
+TILE = 8 * THREADS  # values that a block loads at a time
+BLOCKS = 264  # two on each multiprocessor of an H100
+MOST_VALUES_PER_BLOCK = 2**31  # which keeps a table's 32-bit counts in range
+WIDEST_WINDOW = 16_384  # bins; their 64 kB are all the shared memory that a T4 has
+MOST_WINDOWS = 8  # beyond this, reading the values so often costs more than global atomics do
+
+
+@functools.cache
+def _kernel(name: str, dtype: torch.dtype) -> Any:
+    return helpers.cuda(SOURCE)[f"{name}<{C_TYPES[dtype]}>"]
+
+
+def add_counts(x: torch.Tensor, counts: torch.Tensor) -> None:
+    """Add to `counts` how often each of its indices occurs in `x`, which is contiguous."""
+    n, bins = x.numel(), len(counts)
+
+    def blocks(most: int) -> int:
+        return max(min(most, cdiv(n, TILE)), cdiv(n, MOST_VALUES_PER_BLOCK))
+
+    windows = cdiv(bins, WIDEST_WINDOW)
+    if windows <= MOST_WINDOWS:
+        width, grid = cdiv(bins, windows), (blocks(BLOCKS // windows), windows)
+        _kernel("count_in_windows", x.dtype)[grid, THREADS, 4 * width](x, n, counts, bins, width)
+    else:
+        _kernel("count_with_cache", x.dtype)[blocks(BLOCKS), THREADS](x, n, counts, bins)
