@@ -47,9 +47,9 @@ __global__ void __launch_bounds__(1024)
 constexpr int HASH_BITS = 12;
 constexpr u64 NO_OWNER = ~u64(0);
 
-// For bins beyond a few windows. The table is a cache: a slot belongs to the first value that hashes
-// to it, and any other value goes straight to global memory. A common value is almost sure to come
-// first, and only common values would queue there.
+// For bins beyond a few windows. The table is a cache: a slot belongs to the first value that
+// hashes to it, and any other value goes straight to global memory. Only common values would queue
+// there, and a common value is almost sure to come first.
 template <typename T>
 __global__ void __launch_bounds__(1024)
     count_with_cache(const T* x, int64_t n, u64* counts, u64 bins) {
