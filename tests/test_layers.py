@@ -12,12 +12,14 @@ ROWS = [
     "gpusim.triton_ir gpusim.ptx",
     "gpusim.worker",
     "helpers.device helpers.units helpers.paths helpers.files helpers.lazy",
+    "helpers.kernels.contract helpers.kernels.cuda_build",  # `check_card` and `BuildError`
+    "helpers.cuda_cpp",
     "helpers.kernels",
     "helpers.show",
     "helpers.compare helpers.distributions helpers.draw helpers.inputs helpers.problems",
     "helpers.report",
     "helpers.bench",
-    "helpers.tracing helpers.compiling helpers.cuda_cpp",
+    "helpers.tracing helpers.compiling",
     "helpers.notebook",
     "helpers.exercises",
     "helpers.checks helpers.figures helpers.verify",
@@ -51,7 +53,9 @@ IMPORTS = {module: FILES.keys() & imported_by(path) for module, path in FILES.it
 
 def part_of(module):
     names = module.split(".")
-    return "add2sort" if names[0] == "add2sort" else ".".join(names[:2])
+    if names[0] == "add2sort":
+        return "add2sort"
+    return module if module in ROW_OF else ".".join(names[:2])
 
 
 @pytest.mark.parametrize("part", ROW_OF)
@@ -75,8 +79,9 @@ def test_every_module_has_a_row():
     assert set(map(part_of, FILES)) == ROW_OF.keys()
 
 
-def test_kernels_import_only_the_device_and_errors():
-    modules = (module for module in FILES if part_of(module) == "helpers.kernels")
-    outside = {name for m in modules for name in IMPORTS[m] if part_of(name) != "helpers.kernels"}
-    assert set(map(part_of, outside)) == {"gpusim.core", "helpers.device", "helpers.lazy"}
+def test_kernels_import_only_the_device_the_compiler_and_errors():
+    modules = {module for module in FILES if module.startswith("helpers.kernels")}
+    outside = {name for module in modules for name in IMPORTS[module]} - modules
+    allowed = {"gpusim.core", "helpers.cuda_cpp", "helpers.device", "helpers.lazy"}
+    assert set(map(part_of, outside)) == allowed
     assert {name for name in outside if name.startswith("gpusim")} == {"gpusim.core.errors"}

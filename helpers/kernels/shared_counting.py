@@ -7,8 +7,8 @@ import functools
 from pathlib import Path
 from typing import Any
 
-import helpers
 import torch
+from helpers.cuda_cpp import cuda
 from triton import cdiv
 
 SOURCE = (Path(__file__).with_name("csrc") / "shared_counting.cuh").read_text()
@@ -24,7 +24,7 @@ MOST_WINDOWS = 8  # beyond this, reading the values so often costs more than glo
 
 @functools.cache
 def _kernel(name: str, dtype: torch.dtype) -> Any:
-    return helpers.cuda(SOURCE)[f"{name}<{C_TYPES[dtype]}>"]
+    return cuda(SOURCE)[f"{name}<{C_TYPES[dtype]}>"]
 
 
 def add_counts(x: torch.Tensor, counts: torch.Tensor) -> None:

@@ -88,7 +88,7 @@ class Bundler:
         if module.__name__ in ("helpers", "helpers.device") and name in _ON_A_GPU:
             self.definitions.append(f"{self._new_name(key)} = {_ON_A_GPU[name]}")
             return self._names[key]
-        if key == ("helpers", "cuda"):
+        if key == ("helpers.cuda_cpp", "cuda"):
             return self._copy(standalone_cuda, name)
         if module.__name__.startswith("helpers.device"):
             raise CannotBundle("It needs the course to be installed.")
