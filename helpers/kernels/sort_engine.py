@@ -2,6 +2,9 @@
 
 An `Engine` chooses an operator of binding.cpp for the sizes of a task, and binds its plan. A caller
 who keeps that `Launch` plans only once.
+
+A *row* is the elements along the dimension that is sorted. Rows are *interleaved* if a later
+dimension is longer than 1, so that a row's elements are not neighbours in memory.
 """
 
 import functools
@@ -16,8 +19,8 @@ from helpers.kernels.cuda_build import load_files
 from helpers.kernels.sort_plans import Level, Selection
 
 MAX_KEYS = 2**31 - 1  # in one launch
-# With indices, it takes k, dim, `x` and `descending`, and returns the values and the indices.
-# Without, it takes `x` and the tensor to fill.
+# A build with indices is called as `values, indices = launch(k, dim, x, descending)`, and a build
+# for bare keys as `launch(x, out)`.
 Launch = Callable[..., Any]
 
 
@@ -35,7 +38,7 @@ class Engine:
         return self.shape.capacity
 
     def sort(self, n: int, rows: int = 1, levels: Sequence[Level] | None = None) -> Launch:
-        """Rows that are longer than a block must not be interleaved."""
+        """Sort `rows` rows of `n`. Only rows that fit in a block may be interleaved."""
         if levels is None:
             levels = sort_plans.plan(n, rows, self.capacity, distinct=self.with_indices)
         if levels:

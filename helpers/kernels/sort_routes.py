@@ -23,7 +23,7 @@ def first(x: torch.Tensor, k: int | None, dim: int, descending: bool) -> Pair:
 
 
 def result_shape(shape: torch.Size, k: int | None, dim: int) -> list[int]:
-    """It compares no sizes, so it adds no guard when torch traces a call with free sizes."""
+    """`shape`, with `k` in `dim`. No size is compared, so `torch.export` can leave them free."""
     if not -max(len(shape), 1) <= dim < max(len(shape), 1):
         raise ValueError(f"dim is {dim}, but x has shape {tuple(shape)}")
     sizes = list(shape)

@@ -457,9 +457,9 @@ helpers.plot_times(frame_times, clock="call", title=f"The depths and the sort of
 
 # %% [markdown]
 """
-The graph gains more. A faster sort shortens only the last step, while the graph also takes away the
-host's work for each small kernel of the depths. And you can have both gains. (To *cache* a sort that
-gives indices, write `GraphCache(sort, indices=True)`.)
+The graph gains more. Computing the depths takes five tiny kernels, which the host launches one by
+one. A faster sort does nothing about those, but a replay launches the whole frame at once. And you
+can have both gains. (To *cache* a sort that gives indices, write `GraphCache(sort, indices=True)`.)
 
 On every frame, the graph gave the same order as a plain call. Here is what that order is for.
 """
