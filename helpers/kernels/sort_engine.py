@@ -48,6 +48,15 @@ class Engine:
         each = sort_plans.rows_per_block(n, rows, self.capacity, resident)
         return partial(self.binding.short_rows, [each])
 
+    @property
+    def has_radix_sort(self) -> bool:
+        """See WITH_RADIX_SORT in interface.h."""
+        return hasattr(self.binding, "radix_sort")
+
+    def radix_sort(self) -> Launch:
+        """Sort whole rows of 8-bit or 16-bit elements. The rows must not be interleaved."""
+        return partial(self.binding.radix_sort, [])
+
     def can_select(self, k: int) -> bool:
         """Whether `select` can find `k` keys. `select_first` in launch.cu has the same limit."""
         return 3 * k <= self.capacity

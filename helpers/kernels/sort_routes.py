@@ -14,7 +14,6 @@ from helpers.kernels import sort_engine, sort_plans
 
 Pair = tuple[torch.Tensor, torch.Tensor]
 Route = Callable[[torch.Tensor, bool], Pair]  # it takes `x` and `descending`
-_LONGEST_ROW_OF_BYTES = 2**24  # beyond this, a byte and its index need a 64-bit key
 
 
 def first(x: torch.Tensor, k: int | None, dim: int, descending: bool) -> Pair:
@@ -61,11 +60,8 @@ def _route_with_work(
     shape: torch.Size, dtype: torch.dtype, device: torch.device, k: int, dim: int
 ) -> Route:
     n, rows = shape[dim], shape.numel() // shape[dim]
-    # torch's radix sort, which is CUB's, needs only one pass for keys of one byte.
-    if k == n and (device.type == "cpu" or (dtype.itemsize == 1 and n > _LONGEST_ROW_OF_BYTES)):
-        return partial(_by_torch, dim)
     if device.type == "cpu":
-        return partial(_from_a_whole_sort, k, dim)
+        return partial(_by_torch, dim) if k == n else partial(_from_a_whole_sort, k, dim)
 
     engine = sort_engine.with_indices(device.index, dtype, n)
     long, too_many = n > engine.capacity, rows * n > sort_engine.MAX_KEYS
@@ -78,6 +74,8 @@ def _route_with_work(
         return partial(engine.warp_select(), k, dim)
     if long and engine.can_select(k):
         return partial(engine.select(n, k), k, dim)
+    if long and k == n and engine.has_radix_sort:
+        return partial(engine.radix_sort(), k, dim)
     return partial(engine.sort(n, rows), k, dim)
 
 

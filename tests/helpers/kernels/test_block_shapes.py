@@ -22,7 +22,8 @@ def nvcc(arch, macros, source, *options):
 @pytest.mark.nvcc
 @pytest.mark.parametrize(
     ("card", "element_bytes", "key_bytes"),
-    [("T4", 4, 4), ("T4", 4, 8), ("RTX 30", 4, 4), ("RTX 30", 4, 8), ("RTX 30", 8, 16)],
+    [("T4", *widths) for widths in ((4, 4), (4, 8), (2, 8))]
+    + [("RTX 30", *widths) for widths in ((4, 4), (4, 8), (8, 16), (1, 4))],
 )
 @pytest.mark.slow
 @pytest.mark.exhaustive

@@ -45,6 +45,16 @@ for name in ("normal", "half zeros", "cluster", "30 copies"):
         assert torch.equal(sort(short, 1).indices.cpu(), short.cpu().argsort(dim=1, stable=True))
 print("all right")
 """
+SORT_BY_RADIX = """
+import helpers, torch
+from helpers.kernels import sort
+
+for dtype, rows, n in ((torch.int8, 3, 30_001), (torch.bfloat16, 2, 70_001)):
+    x = (30 * torch.randn(rows, n, generator=torch.Generator().manual_seed(n))).round().to(dtype)
+    for result, right in zip(sort(x.cuda()), x.sort(stable=True)):
+        assert torch.equal(result.cpu(), right)
+print("all right")
+"""
 COUNT_BY_EACH_KERNEL = """
 import helpers, torch
 from helpers.kernels import histogram
@@ -57,7 +67,7 @@ for dtype, bins in ((torch.int16, 100), (torch.int64, 40_000), (torch.int32, 200
 print("all right")
 """
 PROGRAMS = {f"sort {w}": [SORT_ON_EVERY_PATH, *w.split()] for w in ("4 4", "4 8", "8 16")}
-PROGRAMS["histogram"] = [COUNT_BY_EACH_KERNEL]
+PROGRAMS |= {"radix sort": [SORT_BY_RADIX], "histogram": [COUNT_BY_EACH_KERNEL]}
 
 
 @pytest.mark.gpu

@@ -204,12 +204,29 @@ def test_a_few_of_each_short_row(dtype):
 
 
 @pytest.mark.gpu
-def test_bytes_on_both_sides_of_the_switch_to_torch():
+def test_bytes_on_both_sides_of_the_switch_to_wider_keys():
     rng = random.Random(0)
     for n in (2**24, 2**24 + 1):
         x = keys("any bits", n, torch.uint8)
         assert all(map(torch.equal, sort(x), x.sort(stable=True)))
         check(rng, x, 0, 100)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("kb", ["this card", 64])
+@pytest.mark.parametrize("dtype", [torch.int8, torch.float16], ids=str)
+def test_the_radix_sort_at_the_edges_of_its_tiles(kb, dtype):
+    rng, widths = random.Random(f"{kb}{dtype}"), (dtype.itemsize, 4 * dtype.itemsize)
+    own = kb == "this card"
+    engine = sort_engine.engine(0, *widths) if own else engine_of_another_card(kb, *widths)
+    tiles = [engine.shape.threads * items for items in range(4, 28, 4)]
+    shapes = [(rng.choice([1, 3]), 2 * tile + step) for tile in tiles for step in (-1, 0, 1)]
+    shapes.append((20_000, 3))  # so many counts that even their chunks' totals fill several chunks
+    for rows, n in shapes:
+        for name in ("any bits", rng.choice(NAMES)):
+            x = keys(name, rows * n + 1, dtype)[1:].view(rows, n)
+            descending = rng.random() < 0.5
+            assert_first(engine.radix_sort()(n, 1, x, descending), x, 1, descending)
 
 
 @pytest.mark.gpu
@@ -224,7 +241,7 @@ def test_more_keys_than_one_launch_takes(monkeypatch):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64], ids=str)
 def test_many_keys_within_the_scratch_bound(dtype):
     x = keys("normal", 30_000_000, dtype)
     torch.cuda.reset_peak_memory_stats()

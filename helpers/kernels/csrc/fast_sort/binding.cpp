@@ -88,6 +88,9 @@ PYBIND11_MODULE(LIBRARY_NAME, m) {
   m.def("short_rows", &bare_keys<sort_short_rows>, without_gil);
   m.def("long_rows", &bare_keys<sample_sort>, without_gil);
 #endif
+#if WITH_RADIX_SORT
+  m.def("radix_sort", &first<radix_sort>, without_gil);
+#endif
   // With this, the tests check the bound on scratch memory without a GPU.
   m.def("workspace_bytes", &sort_workspace);
 }

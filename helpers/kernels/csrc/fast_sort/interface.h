@@ -7,6 +7,7 @@
 //   runs         how buckets lie in global memory
 //   sample, split, finish   the three stages of the sample sort, for long rows
 //   short_rows   the kernel for rows that fit in a block
+//   radix        the kernels for long rows of 8-bit or 16-bit elements
 //   select       top-k, for long rows and a k that fits in a block
 //   warp_select  top-k, for short rows and a small k
 #pragma once
@@ -18,6 +19,8 @@
 #include <vector>
 
 #define WITH_INDICES (KEY_BYTES > ELEMENT_BYTES)
+// For bytes, and for 16-bit elements in rows so long that the sample sort would need 64-bit keys.
+#define WITH_RADIX_SORT (KEY_BYTES >= 4 * ELEMENT_BYTES)
 
 // `rows` sorts of `length` elements each. The results keep the first `keep` of each row.
 struct Task {
@@ -42,6 +45,9 @@ void sort_short_rows(const Task& task, const Plan& plan, const Allocate&);
 // buckets that lie beyond the first `keep` keys of a row are not sorted.
 int64_t sort_workspace(int64_t rows, int64_t length, int64_t keep, const Plan& plan);
 void sample_sort(const Task& task, const Plan& plan, const Allocate& allocate);
+
+// For contiguous rows that are kept whole. It needs no plan.
+void radix_sort(const Task& task, const Plan&, const Allocate& allocate);
 
 // For contiguous rows. The plan has three numbers: the samples, rank and room of a Selection.
 void select_first(const Task& task, const Plan& plan, const Allocate& allocate);

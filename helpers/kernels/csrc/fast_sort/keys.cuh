@@ -24,6 +24,7 @@ using Bits = Unsigned<ELEMENT_BYTES>;
 using Key = Unsigned<KEY_BYTES>;
 constexpr int KEY_BITS = 8 * sizeof(Key);
 constexpr Key LARGEST = ~Key(0);
+constexpr bool MAY_BE_FLOAT = ELEMENT_BYTES > 1;  // a build for bytes leaves out that work
 
 // CUDA's own `min` and `max` stop at 64 bits.
 __device__ inline Key lesser(Key a, Key b) { return a < b ? a : b; }
@@ -54,6 +55,7 @@ struct Codec {
 
   // A code keeps the elements' order, and loses no bit.
   __device__ Bits mirror(Bits bits) const {
+    if (!MAY_BE_FLOAT) return bits;
     return bits ^ (std::make_signed_t<Bits>(bits) >> (8 * sizeof(Bits) - 1) & flip);
   }
   __device__ Bits encode(Bits bits) const { return mirror(bits) + zero; }
@@ -62,7 +64,8 @@ struct Codec {
   // A rank is the same for elements that compare as equal: for both zeros, and for all NaNs.
   __device__ Bits rank(Bits bits) const {
     Bits code = encode(bits);
-    return (code == minus_zero ? zero : code < first_nan ? code : first_nan) ^ invert;
+    if (MAY_BE_FLOAT) code = code == minus_zero ? zero : code < first_nan ? code : first_nan;
+    return code ^ invert;
   }
 };
 
@@ -90,18 +93,19 @@ struct Output {
   __device__ Output operator+(size_t n) const { return {values + n, indices + n, row, step}; }
   __device__ Output for_row_at(size_t n) const { return {values, indices, row + n, step}; }
 
-  __device__ void set(size_t i, Key key) const {
+  __device__ void set(size_t i, Bits rank, u32 position) const {
     const Codec& codec = row.codec;
-    if constexpr (WITH_INDICES) {
-      u32 position = u32(key) & ((1u << codec.position_bits) - 1);
-      Bits code = Bits(key >> codec.position_bits) ^ codec.invert;
-      // The rank has forgotten which zero or NaN it was, but the input has not.
-      bool forgotten = codec.flip && (code == codec.zero || code == codec.first_nan);
-      values[i] = forgotten ? row.get(size_t(position) * step) : codec.decode(code);
-      indices[i] = position;
-    } else {
-      values[i] = codec.decode(key);
-    }
+    Bits code = rank ^ codec.invert;
+    // The rank has forgotten which zero or NaN it was, but the input has not.
+    bool forgotten = MAY_BE_FLOAT && codec.flip && (code == codec.zero || code == codec.first_nan);
+    values[i] = forgotten ? row.get(size_t(position) * step) : codec.decode(code);
+    indices[i] = position;
+  }
+
+  __device__ void set(size_t i, Key key) const {
+    u32 bits = row.codec.position_bits;
+    if constexpr (WITH_INDICES) set(i, Bits(key >> bits), u32(key) & ((1u << bits) - 1));
+    else values[i] = row.codec.decode(key);
   }
 };
 

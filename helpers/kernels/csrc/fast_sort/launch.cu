@@ -13,6 +13,9 @@
 #include "select.cuh"
 #include "warp_select.cuh"
 #endif
+#if WITH_RADIX_SORT
+#include "radix.cuh"
+#endif
 
 static void check(cudaError_t status) {
   if (status != cudaSuccess) throw std::runtime_error(cudaGetErrorString(status));
@@ -208,5 +211,40 @@ void warp_select(const Task& task, const Plan&, const Allocate&) {
   Launcher(task.stream).in_shape<0>(select_by_warps, (task.rows + rows_each - 1) / rows_each,
                                     32 * parts * rows_each, IN_TURN, output_of(task),
                                     u32(task.rows), u32(task.length), u32(task.keep), parts);
+}
+#endif
+
+#if WITH_RADIX_SORT
+static RadixSort lay_out(const Task& task, Arena& arena) {
+  size_t counts = task.rows * Tile<PASSES - 1>::in_a_row(task.length) * DIGITS;  // the most
+  size_t spare = PASSES > 1 ? task.rows * task.length : 0;
+  return {output_of(task),
+          u32(task.length),
+          arena.take<u32>(counts),
+          arena.take<u32>(counts / CHUNK + 1),
+          arena.take<u32>(1),
+          arena.take<Bits>(spare),
+          arena.take<u32>(spare)};
+}
+
+template <int PASS>
+static void radix_pass(Launcher& launch, const RadixSort& sort, u32 rows) {
+  static_assert(sizeof(ScatterShared<PASS>) <= sizeof(Shared), "two blocks have to fit on an SM");
+  u32 tiles = rows * Tile<PASS>::in_a_row(sort.length), counts = tiles * DIGITS;
+  launch.in_shape<0>(count_digits<PASS>, tiles, THREADS, PASS ? EARLY : IN_TURN, sort);
+  launch.in_shape<0>(scan_counts, (counts + CHUNK - 1) / CHUNK, THREADS, EARLY, sort, counts);
+  launch.in_shape<sizeof(ScatterShared<PASS>)>(scatter_digits<PASS>, tiles, THREADS, EARLY, sort);
+}
+
+void radix_sort(const Task& task, const Plan&, const Allocate& allocate) {
+  require(task.keep == task.length && task.rows * task.length <= INT32_MAX,
+          "the radix sort cannot sort these keys");
+  Arena needed(nullptr);
+  lay_out(task, needed);
+  Arena arena(allocate(needed.bytes));
+  RadixSort sort = lay_out(task, arena);
+  Launcher launch(task.stream);
+  radix_pass<0>(launch, sort, task.rows);
+  if constexpr (PASSES == 2) radix_pass<PASSES - 1>(launch, sort, task.rows);
 }
 #endif
