@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from helpers import device, units
@@ -76,28 +76,40 @@ def timeline(fn: Callable[[], object]) -> Timeline:
     device.require_gpu("Profiling")
     fn()
     torch.cuda.synchronize()
-    before = disturbance.watch()
+    monitor = disturbance.ContentionMonitor()
+    found, disturbed = monitor.retry_if_disturbed(lambda: _profile(fn, monitor))
+    if disturbed:
+        disturbance.warn("The profile")
+        return replace(found, origin=f"{found.origin}, disturbed by other work on the card")
+    return found
+
+
+class _Profile(NamedTuple):
+    timeline: Timeline
+    disturbed: bool
+
+
+def _profile(fn: Callable[[], object], monitor: disturbance.ContentionMonitor) -> _Profile:
     kinds = [torch.profiler.ProfilerActivity.CPU, torch.profiler.ProfilerActivity.CUDA]
     with warnings.catch_warnings(), tempfile.TemporaryDirectory() as folder:
         warnings.filterwarnings("ignore", module="torch.profiler")
         with torch.profiler.profile(activities=kinds) as profiler:
+            monitor.collect()  # The profiler is slow to start, so earlier watches say little.
             for _ in range(_ROUNDS):
+                monitor.between_samples()
                 with torch.profiler.record_function(_ROUND):
                     fn()
                 torch.cuda.synchronize()
+            watches = monitor.collect()
             # If the profiler misses this launch too, it is at fault, and `fn` may not be idle.
             with torch.profiler.record_function(_CANARY):
                 torch.cuda._sleep(1000)
             torch.cuda.synchronize()
-        after = disturbance.watch()
         path = Path(folder) / "trace.json"
         profiler.export_chrome_trace(str(path))
         events = json.loads(path.read_bytes())["traceEvents"]
     found = from_events(events, f"profiler, {timing.origin()}")
-    if before.lost and after.lost:  # a single preemption would not change the median round
-        disturbance.warn("The profile")
-        return replace(found, origin=f"{found.origin}, disturbed by other work on the card")
-    return found
+    return _Profile(found, disturbance.is_disturbed(watches, found.end))
 
 
 def from_events(events: list[dict[str, Any]], origin: str) -> Timeline:

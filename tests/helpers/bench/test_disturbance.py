@@ -206,3 +206,14 @@ def test_equal_adds_beside_a_real_neighbour_get_no_ratio_of_call_times():
             assert "disturbed" in helpers.timeline(x.sum).origin
         neighbour.stdin.close()
     assert math.isnan(sweep.speedups("a", "b", "call")[1000])
+
+
+@pytest.mark.gpu
+def test_a_profile_is_taken_again_if_a_neighbour_came_during_it(monkeypatch):
+    free, busy = Watch(0.004, 0, math.inf), Watch(0.004, 0.002, 0.002)
+    watches, calls = iter([free, free, busy]), []
+    monkeypatch.setattr(disturbance, "watch", lambda: next(watches, free))
+    monkeypatch.setattr(disturbance, "WATCH_EVERY", math.inf)
+    found = helpers.timeline(lambda: calls.append(torch.ones(8, device="cuda")))
+    assert "disturbed" not in found.origin and len(found.gpu) == 1
+    assert len(calls) == 1 + 2 * 7  # one to warm up, and two profiles
