@@ -45,7 +45,7 @@ class Parameter:
 
 
 @dataclass(frozen=True)
-class Program:
+class Build:
     executable: bytes
     parameters: list[Parameter]  # of the function that it calls
     part: str  # the name of the learner's text, in messages and in the debug information
@@ -72,7 +72,7 @@ class Program:
         return ""
 
 
-def build(answer: Answer, signature: str, before: str, after: str) -> Program:
+def build(answer: Answer, signature: str, before: str, after: str) -> Build:
     """The program that calls the function with this `signature`.
 
     Raises NotCompiled if nvcc refuses the answer, NeedsGPU if it is valid but uses something that
@@ -95,7 +95,7 @@ def build(answer: Answer, signature: str, before: str, after: str) -> Program:
     if gxx_errors:
         raise _not_built(gxx_errors)
     part = next(parts.numbered_lines(parts.joined((f"{source};",))))[0]
-    return Program(executable.numpy().tobytes(), parameters, part, text)
+    return Build(executable.numpy().tobytes(), parameters, part, text)
 
 
 def _caller(signature: str) -> tuple[list[Parameter], str]:

@@ -20,7 +20,7 @@ class HostRun:
     calls: list[Call]
     when: str  # the case in words, with which feedback starts
     printed: str
-    program: compiling.Program
+    program: compiling.Build
     duration: float  # of its work, on a card where each copy and each sort takes one unit of time
     peak_bytes: int  # the most device memory that it had allocated at one time
 
@@ -48,7 +48,7 @@ class HostRun:
 @dataclass(frozen=True)
 class HostFunction:
     answer: Answer
-    program: compiling.Program
+    program: compiling.Build
     may_wait: bool
 
     def run(

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from gpusim import fake_torch_cuda
 from gpusim.core.errors import Unavailable
-from helpers.exercises.host_cpp.compiling import CPU_SECONDS, Parameter, Program
+from helpers.exercises.host_cpp.compiling import CPU_SECONDS, Build, Parameter
 from helpers.exercises.host_cpp.memory import Allocation, Memory, Misuse
 from helpers.exercises.host_cpp.pipe import Pipe
 from helpers.exercises.host_cpp.runtime import Runtime
@@ -47,7 +47,7 @@ class GaveUp(Stopped):
     """The program itself chose to stop: it exited, aborted or returned an error."""
 
 
-def observe(program: Program, drive: Callable[..., Any], args: tuple[Any, ...]) -> dict[str, Any]:
+def observe(program: Build, drive: Callable[..., Any], args: tuple[Any, ...]) -> dict[str, Any]:
     """Run `drive(function, *args)`, where `function` calls the program's. Returns what happened."""
     result, fault = None, ""
     with _started(program) as process:
@@ -70,7 +70,7 @@ def observe(program: Program, drive: Callable[..., Any], args: tuple[Any, ...]) 
 
 
 def first_ignored(
-    program: Program, drive: Callable[..., Any], args: tuple[Any, ...], numbers: list[int]
+    program: Build, drive: Callable[..., Any], args: tuple[Any, ...], numbers: list[int]
 ) -> int | None:
     """Make each of these calls fail, in a run of its own. Gives the first that goes unnoticed."""
     for number in numbers:
@@ -84,7 +84,7 @@ def first_ignored(
 
 
 @contextmanager
-def _started(program: Program, failing: int | None = None) -> Iterator["_Process"]:
+def _started(program: Build, failing: int | None = None) -> Iterator["_Process"]:
     with tempfile.TemporaryDirectory() as folder, fake_torch_cuda.bypassed():
         process = _Process(program, Path(folder), failing)
         try:
@@ -94,7 +94,7 @@ def _started(program: Program, failing: int | None = None) -> Iterator["_Process
 
 
 class _Process:
-    def __init__(self, program: Program, folder: Path, failing: int | None) -> None:
+    def __init__(self, program: Build, folder: Path, failing: int | None) -> None:
         self.program, self.file, self.printed = program, folder / "program", folder / "printed"
         self.stacks: list[list[int]] = []  # for each call, code addresses from the innermost
         self.last_stack: list[int] = []
