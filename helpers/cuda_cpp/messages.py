@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from helpers.cuda_cpp import host_code, parts
+from helpers.cuda_cpp import host_code, parts, template_errors
 
 _MOST_LINES = 40
 _NOISE = re.compile(r"ptxas (info|\s+\.)|\s+\d+ bytes stack frame|Remark:|\d+ .*errors? detected")
@@ -24,6 +24,10 @@ _ADVICE = {
         "An atomic takes an address, as in `atomicAdd(&counts[i], 1)`."
     ),
     r'"[\w ]+ \(\*\)\(\)"': "One of these is a function. To call it, put `()` after its name.",
+    r"cub::Block\w+.*matches the argument list|inside block_\w+\.cuh": (
+        "Each of CUB's classes serves one type and one number of items. Compare the arrays that "
+        "you pass with what the class was given between `<` and `>`."
+    ),
     r"JIT mode": _ONLY_FOR_THE_GPU,
 }
 
@@ -42,7 +46,7 @@ def tidied(log: str) -> str:
 
 def explained(log: str, text: str, host_functions: list[str]) -> str:
     """The log of a `text` that did not compile, with advice."""
-    lines = list(parts.numbered_lines(text))
+    log, lines = template_errors.shortened(log), list(parts.numbered_lines(text))
 
     def with_line_before(error: re.Match[str]) -> str:
         places = [line[:2] for line in lines]
@@ -74,7 +78,7 @@ def _unmatched_braces(lines: list[tuple[str, int, str]]) -> Iterator[str]:
 
 def of_nvcc(log: str, source: str, labelled: str) -> str:
     """The log for a `source` that nvcc got as cuda.cu. `labelled` is it with its parts' names."""
-    text = parts.joined((labelled,))
+    log, text = template_errors.shortened(log), parts.joined((labelled,))
     numbers = (number for number, line in enumerate(source.split("\n"), start=1) if line.strip())
     for number, (name, own, _) in zip(numbers, parts.numbered_lines(text), strict=False):
         log = re.sub(rf"(?m)^\S*\bcuda\.cu\({number}\)", f"{name}({own})", log)

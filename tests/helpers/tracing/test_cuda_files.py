@@ -293,6 +293,27 @@ def test_common_mistakes_get_advice(body, advice):
     assert advice in str(caught.value) if advice else "takes an address" not in str(caught.value)
 
 
+@pytest.mark.parametrize(
+    "call", ["Sort(temp.sort).Sort(keys, wide)", "Store(temp.store).Store(x, wide)"]
+)
+def test_a_wrong_type_for_a_class_of_cub_is_one_short_error_at_the_learners_line(call):
+    ROWS = f"""#include <cub/block/block_radix_sort.cuh>
+    #include <cub/block/block_store.cuh>
+    __global__ void k(int* x) {{
+      using Sort = cub::BlockRadixSort<int, 32, 2, int>;
+      using Store = cub::BlockStore<int, 32, 2>;
+      __shared__ union {{ Sort::TempStorage sort; Store::TempStorage store; }} temp;
+      int keys[2] = {{}};
+      long wide[2] = {{}};
+      {call};
+    }}"""
+    with pytest.raises(CompileError, match=r"^ROWS, line 9: error") as caught:
+        helpers.cuda(ROWS)
+    said = str(caught.value)
+    assert said.count("error") == 1 and "serves one type" in said
+    assert "/" not in said and "CUB_" not in said and len(said) < 600
+
+
 def test_a_missing_brace_is_not_blamed_on_the_next_part():
     OPEN = "__device__ int one() {\n  for (;;) {\n  return 1;\n}"
     with pytest.raises(CompileError) as caught:
