@@ -1,5 +1,7 @@
 """`helpers.estimate` is as accurate as the docs promise, on both cards."""
 
+import statistics
+
 import pytest
 
 from estimates import accuracy, report
@@ -12,10 +14,17 @@ def test_the_recording_is_of_these_cases(card):
 
 
 @pytest.mark.slow
+def test_a_quarter_of_the_held_out_kernels_have_small_errors():
+    results, failures = accuracy.estimate_all(dict(list(HELD_OUT.items())[::4]))
+    assert not failures, "\n".join(failures)
+    errors = [result.error for ones in results.values() for result in ones]
+    assert statistics.median(errors) <= 1.2 and max(errors) <= 1.5
+
+
+@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.timeout(1800)
-@pytest.mark.parametrize(
-    "cases", [HELD_OUT, pytest.param(SEEN, marks=pytest.mark.exhaustive)], ids=["held out", "seen"]
-)
+@pytest.mark.parametrize("cases", [HELD_OUT, SEEN], ids=["held out", "seen"])
 def test_estimates_meet_the_required_figures(cases):
     # One test for both cards, so that each kernel is compiled in only one process.
     results, failures = accuracy.estimate_all(cases)
