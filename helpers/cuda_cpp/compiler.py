@@ -9,7 +9,7 @@ from typing import Any
 from cuda import pathfinder
 from cuda.bindings import nvrtc
 from gpusim.core.errors import Unavailable
-from helpers.cuda_cpp import host_code, messages
+from helpers.cuda_cpp import host_code, messages, template_errors
 from helpers.device.toolkit import BuildError
 
 _INCLUDE = Path(__file__).with_name("include")
@@ -23,6 +23,7 @@ _HEADERS = {
     "cub/cub.cuh": (_INCLUDE / "cub.h").read_text(),
     "add2sort_prelude.h": (_INCLUDE / "prelude.h").read_text(),
 }
+_CUDA_12_WHEELS = ("cuda_runtime", "cuda_cccl", "cuda_nvcc")  # CUDA 13's wheels share one folder
 _HARMLESS = "47,177,550"  # warnings: a macro that is defined again, and variables that are unused
 _INCLUDE_LINE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*([<"])([\w./+-]{1,200})[>"]', re.MULTILINE)
 _HOST_LIBRARIES = re.compile(
@@ -77,7 +78,8 @@ def compile_text(text: str, options: tuple[str, ...], expressions: tuple[str, ..
             for expression in expressions
         }
         ptx = _fetch(program, "PTX").rstrip(b"\0").decode(errors="replace")
-        return Output(ptx, _fetch(program, "CUBIN"), log, symbols, messages.tidied(log))
+        warnings = messages.tidied(template_errors.shortened(log))
+        return Output(ptx, _fetch(program, "CUBIN"), log, symbols, warnings)
     finally:
         nvrtc.nvrtcDestroyProgram(program)
 
@@ -95,9 +97,17 @@ def _if_for_the_gpu(include: re.Match[str]) -> str:
 
 @functools.cache
 def _header_folders() -> list[str]:
+    """NVRTC's built-in code fits only the headers of its own release, so those come first.
+
+    Colab has the wheels of CUDA 12 and 13. torch loads the older NVRTC, and pathfinder finds the
+    newer headers.
+    """
+    wheel = Path(pathfinder.load_nvidia_dynamic_lib("nvrtc").abs_path or "").parent.parent
+    siblings = _CUDA_12_WHEELS if wheel.name == "cuda_nvrtc" else ()
+    own = [str(folder) for name in siblings for folder in wheel.parent.glob(f"{name}/include")]
     # mma.h needs the headers in crt/, which come with nvcc. They may be in a system toolkit.
-    folders = map(pathfinder.find_nvidia_header_directory, ("cudart", "cccl", "nvcc"))
-    return list(dict.fromkeys(filter(None, folders)))
+    found = map(pathfinder.find_nvidia_header_directory, ("cudart", "cccl", "nvcc"))
+    return list(dict.fromkeys([*own, *filter(None, found)]))
 
 
 @functools.cache

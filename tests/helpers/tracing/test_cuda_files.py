@@ -4,12 +4,13 @@ import math
 import pickle
 import random
 import runpy
+from types import SimpleNamespace
 
 import helpers
 import pytest
 import torch
 from helpers import DEVICE
-from helpers.cuda_cpp import CompileError, host_code
+from helpers.cuda_cpp import CompileError, compiler, host_code, template_errors
 from helpers.kernels import sort_parts, team
 from support.cuda_text import run
 
@@ -312,6 +313,25 @@ def test_a_wrong_type_for_a_class_of_cub_is_one_short_error_at_the_learners_line
     said = str(caught.value)
     assert said.count("error") == 1 and "serves one type" in said
     assert "/" not in said and "CUB_" not in said and len(said) < 600
+
+
+def test_the_loaded_compilers_own_headers_come_first(tmp_path, monkeypatch):
+    (own := tmp_path / "cuda_runtime" / "include").mkdir(parents=True)
+    loaded = SimpleNamespace(abs_path=str(tmp_path / "cuda_nvrtc" / "lib" / "libnvrtc.so.12"))
+    installed = compiler._header_folders()
+    monkeypatch.setattr(compiler.pathfinder, "load_nvidia_dynamic_lib", lambda name: loaded)
+    assert compiler._header_folders.__wrapped__() == [str(own), *installed]
+
+
+def test_a_librarys_warning_is_dropped_and_the_learners_is_kept():
+    mine = "ROWS(3): warning #186-D: pointless comparison\n  if (n < 0u)\n        ^\n"
+    library = (
+        "/cuda/include/cub/warp/warp_scan.cuh(179): warning #1444-D: was declared deprecated\n"
+        "  IS_INTEGER = 1\n  ^\n"
+        '/cuda/include/cub/util_type.cuh(837): note #3287-D: because of a "deprecated" attribute\n'
+        "  detected during:\n\n"
+    )
+    assert template_errors.shortened(library + mine + library) == mine
 
 
 def test_a_missing_brace_is_not_blamed_on_the_next_part():
