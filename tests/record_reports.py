@@ -10,7 +10,7 @@ import subprocess
 import sys
 
 from helpers import device, paths
-from helpers.exercises.programs import Program
+from helpers.exercises.programs import CudaProgram
 from helpers.kernels import snippets
 
 SECTIONS = {
@@ -35,7 +35,7 @@ REPORTS = {
 
 
 def program(name):
-    return Program(name, snippets.solutions("lesson19.cuh", *SECTIONS[name].split()))
+    return CudaProgram(name, snippets.solutions("lesson19.cuh", *SECTIONS[name].split()))
 
 
 def record(report):

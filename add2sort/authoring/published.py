@@ -16,7 +16,7 @@ from helpers.files import replace_file
 from helpers.show.display import Table
 
 # In data/runs: the one that the README quotes, and that docs/headline.png plots.
-HEADLINE_RUN = "h100-80gb-hbm3-2027-01-02.json"
+HEADLINE_RUN = "h100-80gb-hbm3-2027-01-04.json"
 _HEADLINE_SIZES = (10**5, 10**6, 10**7, 10**8)
 _HEADLINE_SORTS = ["torch.sort", "radix_sort", "cub_sort", "fast_sort"]
 # The README's rows from that run: the label, the problem, our sort and its peer.

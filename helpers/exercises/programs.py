@@ -24,7 +24,7 @@ _RUN_SECONDS = 120
 _COMMENT_OR_BLANK = re.compile(r"(?m)^\s*(//.*)?\n")  # a whole line
 
 
-class Program(NamedTuple):
+class CudaProgram(NamedTuple):
     """A tuple, so that an experiment's recording covers its text."""
 
     name: str  # of the executable, and with ".cu" of the source

@@ -22,7 +22,7 @@ All four exercises work without a GPU. Three of them need g++.
 # %%
 import helpers
 import torch
-from helpers.exercises.programs import Program
+from helpers.exercises.programs import CudaProgram
 from helpers.figures import lesson19 as figures
 from helpers.kernels import snippets
 
@@ -82,13 +82,13 @@ GAPS = r"""
 Nothing there waits for the kernel, and nothing has to. The download joins the same stream, behind
 the kernel, and `cudaMemcpy` returns only when the result has reached the host.
 
-`Program` joins the two cells into the file `gaps.cu`, and gives that to `nvcc`. Building needs no
+`CudaProgram` joins the two cells into the file `gaps.cu`, and gives that to `nvcc`. Building needs no
 GPU. In the command, `-O2` optimises the host's code, `-arch` names the kind of card, and `-lineinfo`
 keeps the line numbers for NVIDIA's tools.
 """
 
 # %%
-gaps = Program("gaps", {"CHECKING": CHECKING, "GAPS": GAPS})
+gaps = CudaProgram("gaps", {"CHECKING": CHECKING, "GAPS": GAPS})
 gaps.build()
 
 
@@ -244,7 +244,7 @@ ours = snippets.solutions("lesson19.cuh", "JOB", "SORT_HOST_KEYS", "SORT_LISTS",
 def assemble(answers):
     tools = {"CHECKING": CHECKING, "SORT_KEYS": SORT_KEYS, "BUFFERS": BUFFERS}
     middle = {name: answers.get(name, ours[name]) for name in ours}
-    return Program("my_program", tools | middle | {"STAGES": STAGES, "MAIN": MAIN})
+    return CudaProgram("my_program", tools | middle | {"STAGES": STAGES, "MAIN": MAIN})
 
 
 program = assemble(lesson.passed)

@@ -7,14 +7,14 @@ from pathlib import Path
 import pytest
 from helpers import device
 from helpers.device.inspection import Finding
-from helpers.exercises.programs import Program
+from helpers.exercises.programs import CudaProgram
 
 HALF = "\n\nfloat half(float x) {\n  return x / 2;\n}\n"
 MAIN = '#include <cstdio>\nint main() { printf("half %.3f ms\\n", half(3)); }\n'
 
 
 def program(half=HALF):
-    return Program("mine", {"HALF": half, "MAIN": MAIN})
+    return CudaProgram("mine", {"HALF": half, "MAIN": MAIN})
 
 
 @pytest.fixture(autouse=True)
@@ -57,4 +57,4 @@ def test_a_run_gives_the_printed_times_and_a_failure_raises(capsys):
     assert program().run("an argument") == {"half": 1.5}
     assert capsys.readouterr().out == "$ ./mine an argument\nhalf 1.500 ms\n"
     with pytest.raises(RuntimeError, match="exit code 3"):
-        Program("failing", {"MAIN": "int main() { return 3; }"}).run()
+        CudaProgram("failing", {"MAIN": "int main() { return 3; }"}).run()
