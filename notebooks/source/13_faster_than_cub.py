@@ -508,11 +508,11 @@ figures.against_cub(hard_keys())
 
 # %% [markdown]
 """
-Above 1×, `fast_sort` is ahead. Equal keys and sorted keys do it little harm, and the cluster is the
-hard one. Its outliers stretch a block's bins until all the other keys share a few, and the block
-has to fall back on merging. Keys with only 300 different values can crowd the bins too, which hurts
-most when there are few blocks. ("Zipf" keys are like the words of a book: a few are very common,
-and most are rare.)
+Above 1×, `fast_sort` is ahead. Equal keys and sorted keys do it little harm, and on all but the
+smallest inputs the cluster is the hard one. Its outliers stretch a block's bins until all the other
+keys share a few, and the block has to fall back on merging. Keys with only 300 different values can
+crowd the bins too, which hurts most when there are few blocks. ("Zipf" keys are like the words of a
+book: a few are very common, and most are rare.)
 
 So it is hard to make CUB win by the choice of keys. What about their type? `fast_sort` takes keys
 of 32 and 64 bits, and leaves shorter ones to CUB. Every float16 is also a float32, so we could
