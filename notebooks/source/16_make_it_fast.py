@@ -109,7 +109,7 @@ figures.report("GPU Speed Of Light")
 """
 Always look for the largest percentage first. Device memory is mostly idle, and L1/TEX is as busy as it
 can be. That unit is the **bottleneck**: only less work for *it* can make this kernel faster. Do not be
-misled by "Memory Throughput", which only repeats the figure of the busiest part of the memory system.
+misled by "Memory Throughput", which includes the caches, and here only follows L1/TEX.
 
 To make such a report on your own GPU, install Nsight Compute, and put `ncu` before any program that
 launches the kernel. Section 8 writes such a program, `my_sort.py`:

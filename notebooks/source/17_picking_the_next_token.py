@@ -887,8 +887,8 @@ Read the device times first. Eager mode is the slowest, since every small step g
 The compiler removes much of that, for one line of code. The order of the three fused versions
 depends on the card and on the shape.
 
-Now the call times. Our operator and the compiled function are launch-bound, and can have the
-longest bars of all. Both go through layers of Python to launch their Triton kernels, in each
+Now the call times. Our operator and the compiled function are launch-bound, and can take as
+long as eager mode. Both go through layers of Python to launch their Triton kernels, in each
 direction, and the compiled function first checks that its inputs still suit its code.
 `torch.softmax` stays in C++, and has little such cost. In a large model, the host does this work
 while the GPU is busy with earlier kernels.
