@@ -34,7 +34,7 @@ def test_the_library_and_the_lessons_kernels_compile_for_a_t4_and_fit():
     assert {"add", "count_in_shared", "take_tickets"} <= launched["09"]
     assert "scatter_kernel" in launched["13"]  # it also calls `sort`, an operator with two results
     assert {"copy_wide<16>", "scan_often", "split<16>"} <= launched["14"]
-    assert launched["15"] == {"choose", "count", "split", "finish"}
+    assert launched["15"] == {"sort_one", "choose", "count", "split", "finish"}
     assert {"normalise_kernel", "best_in_groups_kernel", "gradient_kernel"} <= launched["17"]
 
 
