@@ -13,12 +13,12 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from shutil import which
 
 import nbformat
 from helpers import paths
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
+from support.browser import chromium
 
 # By picture: the lesson, and text from the first and from the last cell to show.
 SHOTS = {
@@ -74,9 +74,7 @@ def main(folder):
             time.sleep(1)
         time.sleep(3)  # Jupyter writes that file before it opens its port
         info = json.loads(next(folder.glob("RUNTIME/jpserver-*.json")).read_text())
-        with sync_playwright() as driver:
-            flags = ["--disable-background-networking", "--disable-component-update"]
-            browser = driver.chromium.launch(executable_path=which("chromium"), args=flags)
+        with chromium() as browser:
             for name, (lesson, *texts) in SHOTS.items():
                 shown = shorten(folder / "lessons" / f"{lesson}.ipynb", *texts)
                 size = {"width": 1230, "height": 1400}

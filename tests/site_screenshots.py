@@ -8,11 +8,10 @@ It needs Chromium on the PATH, and a site in which lessons 01 and 09 were run.
 import io
 import sys
 from pathlib import Path
-from shutil import which
 
 from helpers import paths
 from PIL import Image, ImageOps
-from playwright.sync_api import sync_playwright
+from support.browser import chromium
 
 WIDE, PHONE, GAP = (1280, 800), (390, 800), 24
 LESSON, DECK = "lessons/01_vector_add.html", "slides/09_cuda_cpp.html"
@@ -39,9 +38,7 @@ def photograph(browser, file, size, theme="light", prepare=None):
 
 
 def main(site):
-    with sync_playwright() as driver:
-        flags = ["--disable-background-networking", "--disable-component-update"]
-        browser = driver.chromium.launch(executable_path=which("chromium"), args=flags)
+    with chromium() as browser:
         shots = [
             photograph(browser, site / "index.html", WIDE),
             photograph(browser, site / LESSON, WIDE, "dark", show_the_explorer),

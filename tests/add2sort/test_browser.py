@@ -6,7 +6,6 @@ here waits for a sign that the page is ready for it.
 
 import contextlib
 import re
-import shutil
 import socket
 import subprocess
 import sys
@@ -16,8 +15,8 @@ import urllib.error
 import urllib.request
 
 import pytest
+from support.browser import CHROMIUM, chromium
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium on the PATH")
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
@@ -36,9 +35,7 @@ def page(tmp_path, monkeypatch):
         file = tmp_path / f"CONFIG_DIR/lab/user-settings/@jupyterlab/{plugin}.jupyterlab-settings"
         file.parent.mkdir(parents=True)
         file.write_text(setting)
-    with playwright.sync_playwright() as driver:
-        flags = ["--disable-background-networking", "--disable-component-update"]
-        browser = driver.chromium.launch(executable_path=CHROMIUM, args=flags)
+    with chromium() as browser:
         page = browser.new_page(viewport={"width": 1300, "height": 1000})
         page.set_default_timeout(120_000)
         yield page

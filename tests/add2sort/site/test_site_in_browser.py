@@ -8,7 +8,6 @@ import http.server
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 import threading
@@ -19,8 +18,8 @@ from add2sort.site import course
 from bs4 import BeautifulSoup
 from filelock import FileLock
 from helpers import paths
+from support.browser import CHROMIUM, chromium
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = [
     pytest.mark.slow,
     pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium on the PATH"),
@@ -61,9 +60,7 @@ def address(site):
 def page(site, address):
     """The test fails if a script fails, or a page asks for a file that the site does not have."""
     faults = []
-    with playwright.sync_playwright() as driver:
-        flags = ["--disable-background-networking", "--disable-component-update"]
-        browser = driver.chromium.launch(executable_path=CHROMIUM, args=flags)
+    with chromium() as browser:
         page = browser.new_page(base_url=address, viewport={"width": 1400, "height": 900})
         page.set_default_timeout(120_000)
         page.on("pageerror", faults.append)
