@@ -510,7 +510,8 @@ figures.report("ncu")
 """
 Each percentage says how near one part of the GPU came to its limit. `DRAM` is device memory, and
 `Compute` is the SMs. None is near 100, so the kernel spends much of its time waiting, as we found in
-lesson 10. Lesson 16 tunes a kernel from such reports.
+lesson 10. Lesson 16 tunes a kernel from such reports. (The two warnings only say that we let the
+GPU choose its own clock speed, as it does for any program.)
 
 Use the tools in this order: the sanitizer, to be right; `nsys`, to find the largest share; and `ncu`
 only if that share is a kernel.
